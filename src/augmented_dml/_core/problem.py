@@ -1,0 +1,122 @@
+"""The data of one estimation problem, and the predictions that its final stage uses."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from augmented_dml.errors import InputError
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The model Y = β′(φ(X) ⊗ T) + g(X) + U, and how its rows were sampled.
+
+    Attributes
+    ----------
+    y : (n,)
+    t : (n, q)
+        Treatments, or the indicators of a treatment's levels.
+    basis : (n, p), optional
+        φ(X), of full rank. None stands for a constant effect.
+    weights : (n,), optional
+        Each row's whole weight, ``counts`` included.
+    clusters : (n, 1) or (n, 2), optional
+        Codes from :func:`cluster_codes`.
+    counts, within_variance : (n,), optional
+        How many observations a row averages, and the variance of their outcomes.
+    """
+
+    y: Array
+    t: Array
+    basis: Array | None = None
+    weights: Array | None = None
+    clusters: Indices | None = None
+    counts: Array | None = None
+    within_variance: Array | None = None
+
+    @property
+    def doses(self) -> Array:
+        """The (n, q·p) columns φⱼ·T, whose coefficients are the effect."""
+        return self.interact(self.t)
+
+    def interact(self, columns: Array) -> Array:
+        """Multiply each column by each φⱼ, with j varying fastest."""
+        if self.basis is None:
+            return columns
+        return (columns[:, :, None] * self.basis[:, None, :]).reshape(len(columns), -1)
+
+    def mean(self, values: Array) -> Any:
+        """The weighted mean over rows."""
+        return np.average(values, axis=0, weights=self.weights)
+
+    def average_effect(self, treatment: int = 0) -> Array:
+        """The contrast a for which a′β is one treatment's effect, averaged over the rows."""
+        mean_basis = np.ones(1) if self.basis is None else self.mean(self.basis)
+        return np.outer(np.eye(self.t.shape[1])[treatment], mean_basis).ravel()
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Out-of-fold predictions.
+
+    Attributes
+    ----------
+    m_hat : (n, q)
+    baseline : (n,)
+        What the score subtracts from Y: ℓ̂, or an estimate of g.
+    slopes : (n, q·p), or (n, 0) outside g mode
+        G(φⱼ·T), the direction in which a wrong β moves the baseline.
+    rivals : (n, q·members), or (n, 0) without a pool
+        Every pool member's prediction of T.
+    """
+
+    m_hat: Array
+    baseline: Array
+    slopes: Array
+    rivals: Array
+
+    @classmethod
+    def of(cls, m_hat: Array, baseline: Array) -> "Predictions":
+        """Predictions with no slopes and no rivals."""
+        nothing = np.empty((len(baseline), 0))
+        return cls(m_hat, baseline, nothing, nothing)
+
+
+Record = TypeVar("Record", Problem, Predictions)
+
+
+def take(record: Record, rows: Indices | slice) -> Record:
+    """The same record on a subset of its rows."""
+    values = {field.name: getattr(record, field.name) for field in fields(record)}
+    return replace(record, **{name: v[rows] for name, v in values.items() if v is not None})
+
+
+def cluster_codes(labels: ArrayLike) -> Indices:
+    """Number the clusters of each column from 0; the result is (n, ways)."""
+    table = np.asarray(labels)
+    table = table.reshape(len(table), -1)
+    if any(label is None or label != label for label in set(table.ravel().tolist())):
+        raise InputError("Some cluster labels are missing. Label those rows, or remove them.")
+    codes = np.column_stack([np.unique(way, return_inverse=True)[1] for way in table.T])
+    if codes.max(axis=0).min() < 1:
+        raise InputError("All rows are in one cluster. Clustered errors need several clusters.")
+    return codes
+
+
+def normalise_weights(weights: ArrayLike, n: int, counts: ArrayLike | None = None) -> Array:
+    """Check weights and scale a copy to mean 1, so that penalties do not depend on their unit."""
+    try:
+        values = np.array(weights, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"weights must be numbers, one for each row ({error}).") from error
+    if values.shape not in ((n,), (n, 1)):
+        raise InputError(f"weights must hold one number for each of {n} rows, not {values.shape}.")
+    if not np.isfinite(values).all() or (values < 0).any() or not values.any():
+        raise InputError("weights must be finite, not negative and not all zero. Correct them.")
+    values = values.ravel()
+    return values / np.average(values, weights=None if counts is None else np.ravel(counts))

@@ -1,0 +1,1 @@
+"""The first stage: cross-fitting, the g mode and the pool. Knows no host."""

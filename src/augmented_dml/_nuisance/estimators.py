@@ -1,0 +1,142 @@
+"""What can be learnt about a scikit-learn estimator without fitting it."""
+
+import copy
+import inspect
+from typing import Any
+
+import numpy as np
+from sklearn import decomposition, impute, kernel_approximation, preprocessing
+from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_random_state
+
+from augmented_dml._core.problem import Array
+from augmented_dml.errors import InputError
+
+Estimator = Any
+RandomState = int | np.random.RandomState | None
+SEARCHES = (GridSearchCV, RandomizedSearchCV)
+
+_IGNORE_THE_TARGET = (
+    decomposition.PCA,
+    impute.SimpleImputer,
+    kernel_approximation.Nystroem,
+    kernel_approximation.RBFSampler,
+    preprocessing.FunctionTransformer,
+    preprocessing.KBinsDiscretizer,
+    preprocessing.MaxAbsScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.OneHotEncoder,
+    preprocessing.PolynomialFeatures,
+    preprocessing.RobustScaler,
+    preprocessing.SplineTransformer,
+    preprocessing.StandardScaler,
+)
+
+
+def last_step(estimator: Estimator) -> Estimator:
+    """The estimator at the end of any nested pipelines."""
+    return last_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def describe(estimator: Estimator) -> str:
+    """A short name, such as ``PolynomialFeatures + Ridge``."""
+    if isinstance(estimator, Pipeline):
+        return " + ".join(describe(step) for _, step in estimator.steps if hasattr(step, "fit"))
+    return type(estimator).__name__
+
+
+def predicts_classes(estimator: Estimator) -> bool:
+    """Whether the estimator is used through ``predict_proba``."""
+    return hasattr(estimator, "predict_proba")
+
+
+def same_learner(a: Any, b: Any) -> bool:
+    """Whether two estimators, or two values of a parameter, are sure to fit alike."""
+    if a is b:
+        return True
+    if type(a) is not type(b) or isinstance(a, type):
+        return False
+    if hasattr(a, "get_params"):
+        return same_learner(a.get_params(deep=False), b.get_params(deep=False))
+    if hasattr(a, "get_n_splits"):
+        return same_learner(vars(a), vars(b))
+    if isinstance(a, dict):
+        return a.keys() == b.keys() and all(same_learner(a[key], b[key]) for key in a)
+    if isinstance(a, list | tuple):
+        return len(a) == len(b) and all(map(same_learner, a, b))
+    return bool(np.array_equal(a, b)) or (isinstance(a, float) and np.isnan(a) and np.isnan(b))
+
+
+def is_linear(estimator: Estimator) -> bool:
+    """Whether predictions are exactly linear in the target. Subclasses are not trusted."""
+    if type(estimator) is Pipeline:
+        *steps, last = (step for _, step in estimator.steps)
+        return all(map(_ignores_target, steps)) and is_linear(last)
+    if type(estimator) is Ridge:
+        exact = estimator.solver in ("auto", "cholesky", "svd") and np.ndim(estimator.alpha) == 0
+        return exact and not estimator.positive
+    return type(estimator) is LinearRegression and not estimator.positive
+
+
+def _ignores_target(step: Any) -> bool:
+    if type(step) is Pipeline:
+        return all(_ignores_target(inner) for _, inner in step.steps)
+    if type(step) is ColumnTransformer:
+        return all(map(_ignores_target, [step.remainder, *(part[1] for part in step.transformers)]))
+    return step is None or isinstance(step, str) or type(step) in _IGNORE_THE_TARGET
+
+
+def with_coefficients(fitted: Estimator, coef: Array, intercept: float) -> Estimator:
+    """A copy of a fitted linear estimator that has other coefficients."""
+    changed = copy.copy(fitted)
+    if isinstance(fitted, Pipeline):
+        name, last = fitted.steps[-1]
+        changed.steps = [*fitted.steps[:-1], (name, with_coefficients(last, coef, intercept))]
+    else:
+        changed.coef_, changed.intercept_ = coef, intercept
+    return changed
+
+
+def draw_seed(random_state: RandomState) -> int:
+    """An integer seed. With None it comes from NumPy's global generator, as in both hosts."""
+    try:
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    except ValueError as error:
+        raise InputError(
+            "random_state must be None, an integer from 0 to 2**32 - 1 or a "
+            f"numpy.random.RandomState, not {random_state!r}."
+        ) from error
+
+
+def unset_seeds(estimator: Estimator) -> list[str]:
+    """The names of the ``random_state`` parameters, nested ones too, that are None."""
+    params = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    return [k for k, v in params.items() if k.split("__")[-1] == "random_state" and v is None]
+
+
+def seeded(estimator: Estimator, seed: int) -> Estimator:
+    """An unfitted copy whose unset seeds are ``seed``."""
+    fresh = clone(estimator, safe=False)
+    if names := unset_seeds(fresh):
+        fresh.set_params(**dict.fromkeys(names, seed))
+    return fresh
+
+
+def weight_keyword(estimator: Estimator, role: str, reason: str = "the rows are weighted") -> str:
+    """The keyword of ``fit`` that carries weights to the model, through pipelines and searches."""
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return f"{name}__{weight_keyword(last, role, reason)}"
+    if isinstance(estimator, SEARCHES):
+        return weight_keyword(estimator.estimator, role, reason)
+    parameters = inspect.signature(estimator.fit).parameters.values()
+    if any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters):
+        return "sample_weight"
+    raise InputError(
+        f"{role} must accept sample_weight, because {reason}. "
+        f"{describe(estimator)} does not; try HistGradientBoostingRegressor."
+    )

@@ -1,0 +1,119 @@
+"""What the library's learners share: clean, standardised controls of bounded width."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import check_array, check_random_state
+
+from augmented_dml._core.problem import Array, Indices
+
+# Rows on which controls are ranked, and the number of quantile bins that rank them.
+_SCREENING_ROWS = 5000
+_SCREENING_BINS = 6
+# Predictions stay within this many ranges of the training targets.
+_OVERSHOOT = 2.0
+
+
+class LibraryRegressor(RegressorMixin, BaseEstimator):
+    """Fits ``_fit`` to standardised controls and a standardised target.
+
+    Missing values become the mean, and their pattern becomes more controls. Past
+    ``max_controls`` columns, only those that look most relevant are kept.
+    """
+
+    max_controls: int
+
+    def __init__(self, random_state: int | None = None) -> None:
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "LibraryRegressor":
+        """Fit to the rows that have weight."""
+        x, y = _as_matrix(X), np.asarray(y, dtype=float)
+        w = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
+        if not w.all():
+            x, y, w = x[w > 0], y[w > 0], w[w > 0]
+        w = w / w.mean()
+        rng = check_random_state(self.random_state)
+        self.n_features_in_ = x.shape[1]
+        self.y_mean_ = np.average(y, weights=w)
+        self.y_scale_ = np.sqrt(np.average((y - self.y_mean_) ** 2, weights=w))
+
+        missing = np.isnan(x)
+        self.incomplete_ = np.flatnonzero(missing.any(axis=0))
+        self.fill_ = np.where(missing, 0, x).sum(axis=0) / (~missing).sum(axis=0).clip(min=1)
+        x = self._completed(x)
+        self.columns_ = np.flatnonzero(np.ptp(x, axis=0) > 0)
+        if np.ptp(y) == 0 or not len(self.columns_):
+            self.y_scale_ = 0.0
+            return self
+        y = (y - self.y_mean_) / self.y_scale_
+        self.limits_ = y.min() - _OVERSHOOT * np.ptp(y), y.max() + _OVERSHOOT * np.ptp(y)
+        if len(self.columns_) > self.max_controls:
+            rows = subsample(len(y), _SCREENING_ROWS, rng)
+            kept = relevant(x[rows][:, self.columns_], y[rows], w[rows], self.max_controls)
+            self.columns_ = self.columns_[kept]
+        x = x[:, self.columns_]
+        self.x_mean_, self.x_scale_ = x.mean(axis=0), x.std(axis=0)
+        self._fit((x - self.x_mean_) / self.x_scale_, y, w, rng)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Predict the target."""
+        x = _as_matrix(X)
+        if not self.y_scale_:
+            return np.full(len(x), self.y_mean_)
+        x = (self._completed(x)[:, self.columns_] - self.x_mean_) / self.x_scale_
+        return self.y_mean_ + self.y_scale_ * self._predict(x).clip(*self.limits_)
+
+    def _completed(self, x: Array) -> Array:
+        missing = np.isnan(x)
+        if not (len(self.incomplete_) or missing.any()):
+            return x
+        return np.hstack([np.where(missing, self.fill_, x), missing[:, self.incomplete_]])
+
+    def _fit(self, x: Array, y: Array, w: Array, rng: np.random.RandomState) -> None:
+        raise NotImplementedError
+
+    def _predict(self, x: Array) -> Array:
+        raise NotImplementedError
+
+
+def _as_matrix(x: Any) -> Array:
+    dense = x.toarray() if hasattr(x, "toarray") else x
+    return check_array(dense, dtype=float, ensure_all_finite="allow-nan")
+
+
+def subsample(n: int, size: int, rng: np.random.RandomState) -> Indices:
+    """All rows, or ``size`` random ones if there are more."""
+    return np.arange(n) if n <= size else np.sort(rng.choice(n, size, replace=False))
+
+
+def relevant(x: Array, y: Array, w: Array, count: int) -> Indices:
+    """The ``count`` columns most related to y, by a line or by the means of quantile bins.
+
+    Half are chosen on y. The rest are chosen on what the best of those leave unexplained, so
+    that a strong control does not hide the weaker ones in its noise.
+    """
+    x = x - x.mean(axis=0)
+    first = np.argsort(-_association(x, y, w), kind="stable")[: count // 2]
+    leaders = x[:, first[: len(y) // 20 + 1]]
+    root = np.sqrt(w)[:, None]
+    left = y - leaders @ np.linalg.lstsq(leaders * root, y * root[:, 0], rcond=None)[0]
+    scores = _association(x, left, w)
+    scores[first] = np.inf
+    return np.sort(np.argsort(-scores, kind="stable")[:count])
+
+
+def _association(x: Array, y: Array, w: Array) -> Array:
+    """The larger of two F-like statistics for each column, less their means under no relation."""
+    y = y - np.average(y, weights=w)
+    wy = w * y / max(np.sqrt(np.average(y**2, weights=w)), 1e-300)
+    linear = (wy @ x) ** 2 / (w @ x**2).clip(min=1e-300)
+    edges = np.quantile(x, np.arange(1, _SCREENING_BINS) / _SCREENING_BINS, axis=0)
+    bins = sum(x > edge for edge in edges)
+    binned = np.zeros(x.shape[1])
+    for level in range(_SCREENING_BINS):
+        inside = bins == level
+        binned += (wy @ inside) ** 2 / (w @ inside).clip(min=1e-300)
+    return np.maximum(linear - 1, binned - 2 * (_SCREENING_BINS - 1))

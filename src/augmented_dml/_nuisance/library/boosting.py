@@ -1,0 +1,50 @@
+"""The library's boosted trees, alone or on another learner's residuals."""
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.ensemble import HistGradientBoostingRegressor
+
+from augmented_dml._core.problem import Array
+from augmented_dml._nuisance.estimators import Estimator
+from augmented_dml._nuisance.library.base import LibraryRegressor
+
+_MIN_ROWS = 60
+_LARGE = 10_000
+
+
+class Boosting(LibraryRegressor):
+    """Gradient boosting, stopped early on held-out rows.
+
+    With ``base``, the trees fit what it leaves, and are dropped if they do not improve on it.
+    """
+
+    max_controls = 100
+
+    def __init__(self, base: Estimator | None = None, random_state: int | None = None) -> None:
+        self.base = base
+        self.random_state = random_state
+
+    def _fit(self, x: Array, y: Array, w: Array, rng: np.random.RandomState) -> None:
+        self.base_ = self.trees_ = None
+        if self.base is not None:
+            self.base_ = clone(self.base).fit(x, y, sample_weight=w)
+            y = y - self.base_.predict(x)
+        if len(y) < _MIN_ROWS:
+            return
+        large = len(y) > _LARGE
+        trees = HistGradientBoostingRegressor(
+            learning_rate=0.15,
+            max_iter=300,
+            max_leaf_nodes=31 if large else 8,
+            min_samples_leaf=20 if large else 10,
+            early_stopping=True,
+            validation_fraction=0.1 if large else 0.15,
+            n_iter_no_change=8,
+            random_state=rng.randint(2**31 - 1),
+        ).fit(x, y, sample_weight=None if (w == 1).all() else w)
+        if trees.validation_score_[-1] > trees.validation_score_[0] * (1 - 0.005):
+            self.trees_ = trees
+
+    def _predict(self, x: Array) -> Array:
+        parts = [model.predict(x) for model in (self.base_, self.trees_) if model is not None]
+        return sum(parts, np.zeros(len(x)))

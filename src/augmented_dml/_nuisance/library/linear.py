@@ -1,0 +1,51 @@
+"""The library's linear learner."""
+
+import warnings
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import lasso_path
+
+from augmented_dml._core.problem import Array
+from augmented_dml._nuisance.library.base import LibraryRegressor
+
+_PENALTIES = 25
+_FOLDS = 4
+
+
+class SparseLinear(LibraryRegressor):
+    """The lasso or ridge regression, whichever penalty cross-validation prefers."""
+
+    max_controls = 1000
+
+    def _fit(self, x: Array, y: Array, w: Array, rng: np.random.RandomState) -> None:
+        n, p = x.shape
+        self.centre_ = w @ x / n
+        x, y = (x - self.centre_) * np.sqrt(w)[:, None], y * np.sqrt(w)
+        depth = 1e-3 if n > 2 * p else 3e-2
+        alphas = max(np.abs(x.T @ y).max() / n, 1e-12) * np.geomspace(1, depth, _PENALTIES)
+        fold = rng.permutation(n) % min(_FOLDS, n)
+        losses = sum(
+            ((y[fold == k, None] - x[fold == k] @ _paths(x[fold != k], y[fold != k], alphas)) ** 2)
+            .sum(axis=0)
+            for k in np.unique(fold)
+        )
+        self.coef_ = _paths(x, y, alphas)[:, np.argmin(losses)]
+
+    def _predict(self, x: Array) -> Array:
+        return (x - self.centre_) @ self.coef_
+
+
+def _paths(x: Array, y: Array, alphas: Array) -> Array:
+    """The lasso's coefficients at each alpha, followed by those of a range of ridge penalties."""
+    n, p = x.shape
+    penalties = np.geomspace(1e-2, 1e5, _PENALTIES)
+    gram = x.T @ x if n > p else x @ x.T
+    values, vectors = np.linalg.eigh(gram)
+    left, right = (vectors, x.T @ y) if n > p else (x.T @ vectors, y)
+    ridge = left @ ((vectors.T @ right)[:, None] / (values[:, None].clip(min=0) + penalties))
+    with warnings.catch_warnings():
+        # The weakest penalties converge slowly, and lose to cross-validation when they do.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        lasso = lasso_path(x, y, alphas=alphas, precompute=gram if n > p else False, tol=1e-4)[1]
+    return np.hstack([lasso, ridge])

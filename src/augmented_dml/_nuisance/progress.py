@@ -1,0 +1,72 @@
+"""One progress bar for long work, shown only in a terminal or a notebook."""
+
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+# Work that ends within this many seconds shows nothing.
+DELAY = 1.0
+
+Item = TypeVar("Item")
+
+
+class _Bar:
+    """Counts fits. The total grows, because later fits depend on earlier results."""
+
+    def __init__(self, console: Console, description: str) -> None:
+        self.display = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TextColumn("fits"),
+            TimeElapsedColumn(),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+        )
+        self.task = self.display.add_task(description, total=0)
+        self.total = 0
+        self.shows_at = time.monotonic() + DELAY
+
+    def track(self, items: Sequence[Item]) -> Iterator[Item]:
+        self.total += len(items)
+        self.display.update(self.task, total=self.total)
+        for item in items:
+            if time.monotonic() >= self.shows_at:
+                self.display.start()
+            yield item
+            self.display.advance(self.task)
+
+
+_current: ContextVar[_Bar | None] = ContextVar("progress", default=None)
+
+
+@contextmanager
+def progress(description: str) -> Iterator[None]:
+    """Count the fits made inside the block on one bar. Nested blocks share the outermost."""
+    console = Console(stderr=True)
+    if _current.get() is not None or not (console.is_jupyter or console.file.isatty()):
+        yield
+        return
+    bar = _Bar(console, description)
+    token = _current.set(bar)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message='install "ipywidgets"')
+            yield
+    finally:
+        _current.reset(token)
+        if bar.display.live.is_started:
+            bar.display.stop()
+
+
+def track(items: Sequence[Item]) -> Iterator[Item]:
+    """Yield the items, counting each on the current bar if there is one."""
+    bar = _current.get()
+    return iter(items) if bar is None else bar.track(items)

@@ -1,0 +1,188 @@
+"""Seeded designs with known effects, and the learners that are right for them.
+
+Every design follows Y = θT + g(X) + U and T = m(X) + V unless it says otherwise.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, softmax
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures
+
+from augmented_dml._core.problem import Array, Indices
+
+__all__ = [
+    "Sample",
+    "exponential",
+    "make_binary",
+    "make_clustered",
+    "make_levels",
+    "make_linear",
+    "make_paper",
+    "make_smooth",
+    "make_sparse",
+    "make_steps",
+    "make_two_treatments",
+    "make_varying",
+    "make_weighted",
+    "polynomial",
+]
+
+Seed = int | np.random.Generator | None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One draw from a design.
+
+    Attributes
+    ----------
+    y : (n,)
+    t : (n,) or (n, treatments)
+    x : (n, controls)
+    theta : float or array
+        The true effect, or its coefficients.
+    m, g : array
+        The true E[T|X] and direct effect, at each row.
+    groups, weights : (n,), optional
+    """
+
+    y: Array
+    t: Array
+    x: Array
+    theta: float | Array
+    m: Array
+    g: Array
+    groups: Indices | None = None
+    weights: Array | None = None
+
+
+def polynomial(degree: int) -> Pipeline:
+    """Least squares on all monomials up to ``degree``; degree 3 is right for most g here."""
+    return make_pipeline(PolynomialFeatures(degree, include_bias=False), LinearRegression())
+
+
+def exponential() -> Pipeline:
+    """Least squares on exp(X), the right treatment model for :func:`make_paper`."""
+    return make_pipeline(FunctionTransformer(np.exp), LinearRegression())
+
+
+def _continuous(
+    rng: np.random.Generator, x: Array, m: Array, g: Array, theta: float, noise: float | Array = 1.0
+) -> Sample:
+    t = m + rng.normal(size=len(x))
+    return Sample(theta * t + g + noise * rng.normal(size=len(x)), t, x, theta, m, g)
+
+
+def _bent_m(x: Array) -> Array:
+    """A treatment mean that no polynomial fits exactly."""
+    return np.abs(x[:, 0]) + np.sin(2 * x[:, 1]) + 0.5 * x[:, 2]
+
+
+def _quadratic_g(x: Array) -> Array:
+    return x[:, 0] ** 2 + x[:, 1] + 0.5 * x[:, 0] * x[:, 2]
+
+
+def make_paper(n: int = 10_000, *, theta: float = 0.5, random_state: Seed = None) -> Sample:
+    """Appendix H of Valentin et al.: a bimodal X, m = −exp(X) and g = −X + X² + X³."""
+    rng = np.random.default_rng(random_state)
+    x = rng.normal(np.where(np.arange(n) < n // 2, -2.0, 2.0))
+    return _continuous(rng, x[:, None], -np.exp(x), -x + x**2 + x**3, theta)
+
+
+def make_linear(n: int = 1000, *, theta: float = 0.5, random_state: Seed = None) -> Sample:
+    """Ten controls, linear m and g, and an outcome with noise of standard deviation 3."""
+    rng = np.random.default_rng(random_state)
+    x = rng.normal(size=(n, 10))
+    slopes = 1 / np.arange(1, 11)
+    return _continuous(rng, x, x @ slopes, x @ (slopes + slopes[::-1]), theta, noise=3.0)
+
+
+def make_smooth(n: int = 2000, *, theta: float = 0.5, random_state: Seed = None) -> Sample:
+    """Five controls, a bent m, a quadratic g, and noise that grows with the first control."""
+    rng = np.random.default_rng(random_state)
+    x = rng.normal(size=(n, 5))
+    return _continuous(rng, x, _bent_m(x), _quadratic_g(x), theta, 0.5 + 0.5 * np.abs(x[:, 0]))
+
+
+def make_steps(n: int = 2000, *, theta: float = 0.5, random_state: Seed = None) -> Sample:
+    """Five controls; m and g are step functions with the same thresholds."""
+    rng = np.random.default_rng(random_state)
+    x = rng.uniform(-2, 2, size=(n, 5))
+    steps = np.column_stack([x[:, 0] > 0.3, x[:, 1] > -0.8, (x[:, 2] > 0) & (x[:, 3] < 0.9)])
+    return _continuous(rng, x, steps @ [2.0, -1.5, 2.0], steps @ [3.0, -2.0, 2.5], theta)
+
+
+def make_sparse(
+    n: int = 500, *, controls: int = 100, theta: float = 0.5, random_state: Seed = None
+) -> Sample:
+    """A g that is linear in five controls, and an m that is linear in all of them."""
+    rng = np.random.default_rng(random_state)
+    x = rng.normal(size=(n, controls))
+    m = 2 * x.sum(axis=1) / np.sqrt(controls)
+    return _continuous(rng, x, m, x[:, :5].sum(axis=1), theta)
+
+
+def make_binary(n: int = 2000, *, theta: float = 0.5, random_state: Seed = None) -> Sample:
+    """A binary treatment whose log odds are bent, and a quadratic g."""
+    rng = np.random.default_rng(random_state)
+    x = rng.normal(size=(n, 3))
+    m, g = expit(_bent_m(x) - 0.8), _quadratic_g(x)
+    t = rng.binomial(1, m).astype(float)
+    return Sample(theta * t + g + rng.normal(size=n), t, x, theta, m, g)
+
+
+def make_clustered(
+    clusters: int = 50, size: int = 40, *, theta: float = 0.5, random_state: Seed = None
+) -> Sample:
+    """A bent m and a quadratic g. Half the variance of X, U and V is shared within a cluster."""
+    rng = np.random.default_rng(random_state)
+    groups = np.repeat(np.arange(clusters), size)
+    draws = (rng.normal(size=(clusters, 5))[groups] + rng.normal(size=(len(groups), 5))) / 2**0.5
+    x = draws[:, :3]
+    m, g = _bent_m(x), _quadratic_g(x)
+    t = m + draws[:, 3]
+    return Sample(theta * t + g + draws[:, 4], t, x, theta, m, g, groups=groups)
+
+
+def make_weighted(n: int = 2000, *, theta: float = 0.5, random_state: Seed = None) -> Sample:
+    """A bent m and a quadratic g, with log-normal weights that depend on a control."""
+    rng = np.random.default_rng(random_state)
+    x = rng.normal(size=(n, 3))
+    s = _continuous(rng, x, _bent_m(x), _quadratic_g(x), theta)
+    weights = np.exp(0.5 * x[:, 1] + 0.7 * rng.normal(size=n))
+    return Sample(s.y, s.t, x, theta, s.m, s.g, weights=weights)
+
+
+def make_varying(n: int = 2000, *, random_state: Seed = None) -> Sample:
+    """A bent m and a quadratic g, with the effect 0.5 + 0.4·X₀ − 0.3·X₁."""
+    rng = np.random.default_rng(random_state)
+    x = rng.normal(size=(n, 3))
+    s = _continuous(rng, x, _bent_m(x), _quadratic_g(x), 0.0)
+    theta = np.array([0.5, 0.4, -0.3])
+    return Sample(s.y + (theta[0] + x[:, :2] @ theta[1:]) * s.t, s.t, x, theta, s.m, s.g)
+
+
+def make_two_treatments(n: int = 2000, *, random_state: Seed = None) -> Sample:
+    """A binary treatment, and a continuous one that depends on it, with effects 1 and 0.5."""
+    rng = np.random.default_rng(random_state)
+    x = rng.normal(size=(n, 3))
+    propensity, g = expit(np.abs(x[:, 0]) - 0.8 + x[:, 2]), _quadratic_g(x)
+    binary = rng.binomial(1, propensity)
+    t = np.column_stack([binary, _bent_m(x) + binary + rng.normal(size=n)])
+    theta = np.array([1.0, 0.5])
+    m = np.column_stack([propensity, _bent_m(x) + propensity])
+    return Sample(t @ theta + g + rng.normal(size=n), t, x, theta, m, g)
+
+
+def make_levels(n: int = 2000, *, random_state: Seed = None) -> Sample:
+    """A treatment with the levels 0, 1 and 2, whose effects against level 0 are 0.5 and 1.5."""
+    rng = np.random.default_rng(random_state)
+    x = rng.normal(size=(n, 3))
+    odds = np.column_stack([np.zeros(n), _bent_m(x) - 0.8, np.abs(x[:, 0]) - 0.8 - x[:, 1]])
+    t = np.argmax(odds + rng.gumbel(size=(n, 3)), axis=1)
+    theta, g = np.array([0.5, 1.5]), _quadratic_g(x)
+    y = np.concatenate([[0.0], theta])[t] + g + rng.normal(size=n)
+    return Sample(y, t.astype(float), x, theta, softmax(odds, axis=1)[:, 1:], g)

@@ -1,0 +1,479 @@
+"""``AugmentedPLR``: DoubleML's partially linear regression with the ADML score."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from doubleml import DoubleMLData, DoubleMLPLR
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from augmented_dml._core.identification import check_data, check_rows, check_treatment_model
+from augmented_dml._core.linalg import independent_basis
+from augmented_dml._core.options import Method, OutcomeMode, Score, resolve_method
+from augmented_dml._core.problem import Array, Problem, normalise_weights
+from augmented_dml._core.scores import alignment, solve
+from augmented_dml._core.variance import standard_error
+from augmented_dml._nuisance.crossfit import CrossFitter, Folds, draw_folds
+from augmented_dml._nuisance.estimators import Estimator, RandomState, draw_seed, seeded
+from augmented_dml._nuisance.fitted import Fitted, Learner
+from augmented_dml._nuisance.pool import Pool, pool_learners, pool_table
+from augmented_dml._nuisance.progress import progress
+from augmented_dml._nuisance.stages import PoolMember
+from augmented_dml._nuisance.state import all_or_nothing, drawing_from
+from augmented_dml._nuisance.twins import as_regressor
+from augmented_dml.doubleml import _host, _results, _sources, _tuning
+from augmented_dml.doubleml._blp import AugmentedBLP
+from augmented_dml.doubleml._framework import ClusteredFramework
+from augmented_dml.errors import AugmentedDMLWarning, DeclinedError, InputError
+
+
+@dataclass(frozen=True)
+class _Run:
+    """What is kept of one treatment's fit on one split."""
+
+    alignment: float
+    external: bool
+    sources: _sources.Sources | None = None
+    members: list[PoolMember] | None = None
+
+
+class AugmentedPLR(DoubleMLPLR):
+    """``DoubleMLPLR`` that is consistent when either the treatment or the outcome model is right.
+
+    The model is Y = θD + g(X) + U with D = m(X) + V. The default score is equation 8 of
+    Valentin et al., with g learnt from Y − θ̂D and a leverage-corrected standard error.
+
+    Parameters
+    ----------
+    obj_dml_data, ml_l, ml_m, n_folds, n_rep, draw_sample_splitting
+        As in ``DoubleMLPLR``.
+    ml_g : regressor, optional
+        The learner of g. By default it is ``ml_l``, or a regressor of the same family.
+    score : {"ADML", "IV-type", "partialling out"} or callable
+    outcome_mode : {"auto", "g", "l"}
+        Whether the score uses the direct effect g or ℓ = E[Y|X]. ``"auto"`` is ``"g"`` under
+        ADML, and DoubleML's own estimator under its scores.
+    random_state : int or RandomState, optional
+        Seeds the folds, the bootstrap, grid searches and every learner that has no seed.
+    weights : array of shape (n,) or str, optional
+        Sampling weights, or the name of their column. Their scale does not matter.
+    pool : "auto" or list of estimators, optional
+        More learners, of which any one that is right for m or for g is enough.
+
+    Examples
+    --------
+    >>> from doubleml import DoubleMLData
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from augmented_dml.datasets import make_paper, polynomial
+    >>> sample = make_paper(10_000, random_state=0)
+    >>> data = DoubleMLData.from_arrays(sample.x, sample.y, sample.t)
+    >>> model = AugmentedPLR(data, polynomial(3), LinearRegression(), random_state=0).fit()
+    >>> print(model.coef.round(1))
+    [0.5]
+    """
+
+    def __init__(
+        self,
+        obj_dml_data: DoubleMLData,
+        ml_l: Estimator,
+        ml_m: Estimator,
+        ml_g: Estimator | None = None,
+        n_folds: int = 5,
+        n_rep: int = 1,
+        score: Score | Callable[..., Any] = "ADML",
+        draw_sample_splitting: bool = True,
+        *,
+        outcome_mode: OutcomeMode = "auto",
+        random_state: RandomState = None,
+        weights: ArrayLike | str | None = None,
+        pool: Pool = None,
+    ) -> None:
+        if callable(score):
+            if outcome_mode != "auto" or weights is not None or pool is not None:
+                raise InputError(
+                    "A callable score is DoubleML's own, and takes no outcome_mode, weights or "
+                    "pool. Drop them, or use the score 'ADML'."
+                )
+            self._method = Method.IV_ONE_STEP
+        else:
+            self._method = resolve_method(score, outcome_mode, pool=pool)
+        hosts_score = self._method in (Method.PARTIALLING_OUT, Method.IV_ONE_STEP)
+        self._delegates = hosts_score and weights is None
+        self._outcome_mode, self._pool = outcome_mode, pool
+        pool_learners(pool, seed=0)
+        self._seed = None if random_state is None else draw_seed(copy.deepcopy(random_state))
+        self._generator = _own_generator(random_state)
+        self._runs: dict[tuple[int, int], _Run] = {}
+        self._g_is_l = ml_g is None and not hosts_score
+        if isinstance(obj_dml_data, DoubleMLData):
+            check_rows(obj_dml_data.n_obs)
+
+        super().__init__(
+            obj_dml_data,
+            ml_l,
+            ml_m,
+            ml_g if hosts_score else None,
+            n_folds,
+            n_rep,
+            score if hosts_score else "partialling out",
+            draw_sample_splitting,
+        )
+        self._weights = None if weights is None else _read_weights(weights, obj_dml_data)
+        if not hosts_score:
+            self._score = score
+            self._register_g(ml_g)
+
+    def _register_g(self, ml_g: Estimator | None) -> None:
+        ml_l = self._learner["ml_l"]
+        if not self._method.fits_g:
+            if ml_g is not None:
+                message = "ml_g is ignored: outcome_mode='l' uses the predictions of ml_l for g."
+                warnings.warn(message, AugmentedDMLWarning, stacklevel=3)
+            ml_g = clone(ml_l)
+        elif ml_g is None:
+            ml_g = clone(ml_l if _host.is_placeholder(ml_l) else as_regressor(ml_l))
+        elif self._check_learner(ml_g, "ml_g", regressor=True, classifier=True):
+            raise InputError(
+                "ml_g is a classifier, but it is fitted to Y − θD, which has no classes. "
+                "Pass a regressor, or leave ml_g out to have one derived from ml_l."
+            )
+        self._learner["ml_g"] = ml_g
+        self._predict_method["ml_g"] = "predict"
+        self._initialize_ml_nuisance_params()
+
+    @property
+    def outcome_mode(self) -> OutcomeMode:
+        """The outcome mode, as it was given."""
+        return self._outcome_mode
+
+    @property
+    def weights(self) -> Array | None:
+        """The weights, scaled to mean 1."""
+        return self._weights
+
+    @property
+    def all_alignment(self) -> Array:
+        """τ of equation 8 for each treatment and repetition; NaN before ``fit``."""
+        values = np.full(self.all_coef.shape, np.nan)
+        for index, run in self._runs.items():
+            values[index] = run.alignment
+        return values
+
+    @property
+    def alignment(self) -> Array:
+        """Each treatment's median τ. It is near 1 even for a wrong model: it is no diagnostic."""
+        return np.median(self.all_alignment, axis=1)
+
+    @property
+    def pool_summary(self) -> pd.DataFrame | None:
+        """Each pool member's out-of-fold losses and role; None without a fitted pool."""
+        names = self._dml_data.d_cols
+        pools: Any = {(names[d], r): run.members for (d, r), run in self._runs.items() if run.members}
+        return pool_table(pools, ["treatment", "repetition"]) if pools else None
+
+    # Fitting
+
+    def fit(
+        self,
+        n_jobs_cv: int | None = None,
+        store_predictions: bool = True,
+        external_predictions: dict[str, dict[str, Array]] | None = None,
+        store_models: bool = False,
+    ) -> "AugmentedPLR":
+        """Estimate the model, as ``DoubleMLPLR.fit`` does. A failure keeps the previous fit."""
+        self.smpls  # noqa: B018 - raises the host's message when there are no folds
+        with all_or_nothing(self), _host.keeping_treatment(self._dml_data), progress("Fitting"):
+            self._forget_fit()
+            self._clusters = _host.clusters_of(self._dml_data)
+            self._fit_seed = self._seed
+            if self._seed is None and not self._delegates:
+                self._fit_seed = draw_seed(None)
+            self._n_jobs = n_jobs_cv
+            return super().fit(n_jobs_cv, store_predictions, external_predictions, store_models)
+
+    def _forget_fit(self) -> None:
+        self._initialize_arrays()
+        self._framework = self._sensitivity_elements = self._nuisance_loss = None
+        self._predictions = self._nuisance_targets = self._models = None
+        self._runs = {}
+
+    def _problem(self) -> tuple[Problem, Array]:
+        x, y, t = _host.arrays(self._dml_data)
+        return Problem(y, t, weights=self._weights, clusters=self._clusters), x
+
+    def _fitter(self, x: Array, folds: Folds, *, keep_models: bool = False) -> CrossFitter:
+        return CrossFitter(
+            x,
+            folds,
+            weights=self._weights,
+            clusters=self._clusters,
+            n_jobs=self._n_jobs,
+            keep_models=keep_models,
+        )
+
+    def _nuisance_est(
+        self,
+        smpls: Folds,
+        n_jobs_cv: int | None,
+        external_predictions: dict[str, Array | None],
+        return_models: bool = False,
+    ) -> tuple[dict[str, Array], dict[str, Any]]:
+        problem, x = self._problem()
+        check_data(problem, x)
+        _sources.check_external(external_predictions)
+        index = (self._i_treat, self._i_rep)
+        external = any(values is not None for values in external_predictions.values())
+        if self._delegates:
+            del x
+            elements, record = self._hosts_nuisance_est(
+                smpls, n_jobs_cv, external_predictions, return_models
+            )
+            m_hat = record["predictions"]["ml_m"][:, None]
+            check_treatment_model(problem.t, m_hat)
+            self._runs[index] = _Run(alignment(problem, m_hat)[0], external)
+            return elements, record
+
+        treatment = self._dml_data.d_cols[self._i_treat]
+        learners = {
+            name: _sources.learner(self, name, treatment, self._i_rep, self._fit_seed)
+            for name in self._learner
+        }
+        pool = pool_learners(self._pool, self._fit_seed or 0)
+        sources = _sources.gather(self._method, learners, external_predictions, pool)
+        if sources.method in (Method.ADML, Method.Z) and isinstance(sources.l, Fitted):
+            message = "g mode fits its own outcome model; the external ml_l is only reported."
+            warnings.warn(message, AugmentedDMLWarning, stacklevel=2)
+        stage = sources.fit(problem, self._fitter(x, smpls, keep_models=return_models))
+        solution = solve(sources.method, problem, stage.predictions)
+        tau = alignment(problem, stage.m.values)[0]
+        self._runs[index] = _Run(tau, external, sources, stage.members)
+        record = _results.nuisance_record(problem, stage, solution)
+        return _results.score_elements(problem, solution), record
+
+    def _hosts_nuisance_est(self, *arguments: Any) -> tuple[dict[str, Array], dict[str, Any]]:
+        given = self._learner
+        if self._seed is not None:
+            self._learner = {name: seeded(learner, self._seed) for name, learner in given.items()}
+        try:
+            return super()._nuisance_est(*arguments)
+        finally:
+            self._learner = given
+
+    def _est_causal_pars(self, psi_elements: dict[str, Array]) -> float:
+        if self._delegates:
+            return super()._est_causal_pars(psi_elements)
+        # The host would weight clustered folds by their number of clusters.
+        return float(-psi_elements["psi_b"].sum() / psi_elements["psi_a"].sum())
+
+    def _se_causal_pars(self) -> tuple[float, int]:
+        if self._delegates:
+            return super()._se_causal_pars()
+        index = np.s_[:, self._i_rep, self._i_treat]
+        influence = self.psi[index] / self.psi_deriv[index].sum()
+        return standard_error(influence, self._clusters), self.n_obs
+
+    def _sensitivity_element_est(self, preds: dict[str, Any]) -> dict[str, Any]:
+        return super()._sensitivity_element_est(preds) if self._delegates else preds["sensitivity"]
+
+    def construct_framework(self) -> Any:
+        """The results object; under our scores it keeps clusters in every operation."""
+        framework = super().construct_framework()
+        if self._delegates or not self._is_cluster_data:
+            return framework
+        return ClusteredFramework(framework.dml_core, framework.treatment_names)
+
+    def _format_score_info_str(self) -> str:
+        lines = [super()._format_score_info_str()]
+        if self._method not in (Method.PARTIALLING_OUT, Method.IV_ONE_STEP):
+            lines.append(f"Outcome mode: {'g' if self._method.fits_g else 'l (not doubly robust)'}")
+        if self._weights is not None:
+            lines.append("Weighted: yes")
+        if self.pool_summary is not None:
+            lines.append(f"Pool:\n{self.pool_summary.to_string(index=False)}")
+        return "\n".join(lines)
+
+    # Splits
+
+    def draw_sample_splitting(self) -> "AugmentedPLR":
+        """Draw new folds, from ``random_state`` if there is one, and drop the previous fit."""
+        with drawing_from(self._generator):
+            super().draw_sample_splitting()
+        if self._framework is not None:
+            self._forget_fit()
+        return self
+
+    def set_sample_splitting(self, all_smpls: Any, all_smpls_cluster: Any = None) -> "AugmentedPLR":
+        """Set the folds and drop the previous fit. Parameters common to all folds are kept."""
+        previous = self._params
+        super().set_sample_splitting(all_smpls, all_smpls_cluster)
+        self._forget_fit()
+        for name, by_treatment in previous.items():
+            for treatment, stored in by_treatment.items():
+                settings = [params for rep in stored for params in rep or ()]
+                if settings and all(repr(params) == repr(settings[0]) for params in settings):
+                    self.set_ml_nuisance_params(name, treatment, settings[0])
+                elif settings:
+                    message = f"The parameters of {name} belonged to the old folds. Tune it again."
+                    warnings.warn(message, AugmentedDMLWarning, stacklevel=2)
+        return self
+
+    # Inference beyond the coefficient
+
+    def bootstrap(self, method: str = "normal", n_rep_boot: int = 500) -> "AugmentedPLR":
+        """The multiplier bootstrap, by cluster if the data have clusters."""
+        with drawing_from(None if self._seed is None else np.random.RandomState(self._seed)):
+            return super().bootstrap(method, n_rep_boot)
+
+    def cate(self, basis: pd.DataFrame, is_gate: bool = False, **kwargs: Any) -> Any:
+        """The effect θ(X) = β′basis, doubly robust in g mode, with weights and clusters.
+
+        In g mode this fits the outcome learner again: once for each column of ``basis``, and
+        for each refit.
+        """
+        self._decline_callable("cate")
+        if self._delegates or self._dml_data.n_treat > 1 or not isinstance(basis, pd.DataFrame):
+            return super().cate(basis, is_gate, **kwargs)
+        if self.predictions is None:
+            raise InputError("predictions are None. Call .fit(store_predictions=True) first.")
+        if len(basis) != self.n_obs:
+            raise InputError(f"The basis has {len(basis)} rows; it needs the data's {self.n_obs}.")
+        columns = basis.to_numpy(dtype=float)
+        if is_gate:
+            columns = np.hstack([columns, _results.gate_complement(columns)])
+        features, expand = independent_basis(columns)
+        problem, x = self._problem()
+        problem = replace(problem, basis=features)
+        solutions = []
+        with progress("Fitting"):
+            for rep, folds in enumerate(self.smpls):
+                sources = self._runs[0, rep].sources
+                assert sources is not None
+                if sources.l is not None:
+                    sources = replace(sources, l=Fitted(self.predictions["ml_l"][:, rep]))
+                if not sources.pool:
+                    sources = replace(sources, m=Fitted(self.predictions["ml_m"][:, rep]))
+                stage = sources.fit(problem, self._fitter(x, folds))
+                solutions.append(solve(sources.method, problem, stage.predictions))
+        reported = expand[: basis.shape[1]]
+        return AugmentedBLP(
+            problem, solutions, reported, basis.columns, is_gate=is_gate, seed=self._seed
+        ).fit(**kwargs)
+
+    def sensitivity_analysis(self, *args: Any, **kwargs: Any) -> "AugmentedPLR":
+        """Bounds under omitted confounders, around this score's estimate."""
+        self._decline_callable("sensitivity_analysis")
+        return super().sensitivity_analysis(*args, **kwargs)
+
+    def sensitivity_benchmark(
+        self, benchmarking_set: list[str], fit_args: dict[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """The confounding strength of observed controls, from a refit without them."""
+        self._decline_callable("sensitivity_benchmark")
+        supplied = isinstance(fit_args, dict) and fit_args.get("external_predictions")
+        if any(run.external for run in self._runs.values()) and not supplied:
+            raise DeclinedError(
+                "This fit used external predictions, so a refit would compare other models. Pass "
+                "predictions made without the benchmarking set in "
+                "fit_args={'external_predictions': ...}."
+            )
+        return super().sensitivity_benchmark(benchmarking_set, fit_args)
+
+    def _decline_callable(self, feature: str) -> None:
+        if callable(self.score):
+            raise DeclinedError(
+                f"{feature} needs the residuals of the score, which a callable does not reveal. "
+                "Use a named score."
+            )
+
+    # Tuning
+
+    def tune(self, param_grids: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """The host's grid search. Without a grid of its own, a derived ``ml_g`` follows ``ml_l``."""
+        if isinstance(param_grids, dict) and not self._delegates:
+            param_grids = {"ml_g": None, **param_grids}
+        with _host.keeping_treatment(self._dml_data), drawing_from(self._generator):
+            return super().tune(param_grids, *args, **kwargs)
+
+    def tune_ml_models(self, ml_param_space: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """The host's Optuna search. Without a space of its own, a derived ``ml_g`` follows ``ml_l``."""
+        with _host.keeping_treatment(self._dml_data), drawing_from(self._generator):
+            return super().tune_ml_models(ml_param_space, *args, **kwargs)
+
+    def _nuisance_tuning(
+        self, smpls: Folds, param_grids: dict[str, Any], scoring_methods: Any, *settings: Any
+    ) -> dict[str, Any]:
+        if self._delegates:
+            return super()._nuisance_tuning(smpls, param_grids, scoring_methods, *settings)
+        x = _host.arrays(self._dml_data)[0]
+        rows = [train for train, _ in smpls]
+        tuner = _tuning.grid_tuner(
+            x, self._weights, rows, param_grids, scoring_methods or {}, settings
+        )
+        tuned = self._tune_with(tuner, tune_g=param_grids["ml_g"] is not None)
+        return {
+            "params": {name: params for name, (_, params) in tuned.items()},
+            "tune_res": {f"{name[-1]}_tune": result for name, (result, _) in tuned.items()},
+        }
+
+    def _nuisance_tuning_optuna(
+        self, optuna_params: dict[str, Any], scoring_methods: Any, cv: Any, optuna_settings: Any
+    ) -> dict[str, Any]:
+        if self._delegates:
+            return super()._nuisance_tuning_optuna(
+                optuna_params, scoring_methods, cv, optuna_settings
+            )
+        x = _host.arrays(self._dml_data)[0]
+        tuner = _tuning.optuna_tuner(
+            x, self._weights, optuna_params, scoring_methods or {}, cv, optuna_settings
+        )
+        tuned = self._tune_with(tuner, tune_g=optuna_params.get("ml_g") is not None)
+        return {name: result for name, (result, _) in tuned.items()}
+
+    def _tune_with(self, tuner: _tuning.Tuner, *, tune_g: bool) -> dict[str, tuple[Any, Any]]:
+        """Tune ℓ and m, and then g on Y − θ̂D, where θ̂ comes from this score and those two."""
+        x, y, t = _host.arrays(self._dml_data)
+        seed = draw_seed(None)
+        learners = {name: seeded(learner, seed) for name, learner in self._learner.items()}
+        tuned = {
+            "ml_l": tuner("ml_l", learners["ml_l"], y),
+            "ml_m": tuner("ml_m", learners["ml_m"], t[:, 0]),
+        }
+        if not (tune_g and self._method.fits_g):
+            return tuned
+        best = {
+            name: seeded(clone(learners[name]).set_params(**params[0]), seed)
+            for name, (_, params) in tuned.items()
+        }
+        best["ml_g"] = as_regressor(best["ml_l"]) if self._g_is_l else learners["ml_g"]
+        method = Method.PARTIALLING_OUT if self._method is Method.IV_ONE_STEP else self._method
+        named: Any = {name: Learner.of(name, estimator) for name, estimator in best.items()}
+        problem = Problem(y, t, weights=self._weights)
+        clusters = _host.clusters_of(self._dml_data)
+        n_folds = self._n_folds_per_cluster if self._is_cluster_data else self.n_folds
+        folds = draw_folds(self.n_obs, max(n_folds, 2), seed, clusters)
+        fitter = CrossFitter(x, folds, weights=self._weights, clusters=clusters)
+        stage = _sources.gather(method, named, {}, []).fit(problem, fitter)
+        theta = solve(method, problem, stage.predictions).theta
+        return {**tuned, "ml_g": tuner("ml_g", best["ml_g"], y - t @ theta)}
+
+
+def _own_generator(random_state: RandomState) -> np.random.RandomState | None:
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return copy.deepcopy(random_state)
+    return np.random.RandomState(random_state)
+
+
+def _read_weights(weights: ArrayLike | str, data: DoubleMLData) -> Array:
+    if isinstance(weights, str):
+        if weights not in data.data.columns:
+            raise InputError(f"weights={weights!r} is not a column of the data. Check the name.")
+        weights = data.data[weights]
+    elif isinstance(weights, pd.Series) and not weights.index.equals(data.data.index):
+        if weights.index.is_unique and data.data.index.isin(weights.index).all():
+            weights = weights.loc[data.data.index]
+    return normalise_weights(weights, data.n_obs)

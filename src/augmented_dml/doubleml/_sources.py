@@ -1,0 +1,124 @@
+"""From DoubleML's learners, parameters and external predictions to what the core fits."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from augmented_dml._core.options import Method
+from augmented_dml._core.problem import Array, Problem
+from augmented_dml._core.scores import Coefficients
+from augmented_dml._nuisance.crossfit import CrossFitter
+from augmented_dml._nuisance.estimators import Estimator, seeded
+from augmented_dml._nuisance.fitted import Fitted, Learner
+from augmented_dml._nuisance.pool import fit_pool
+from augmented_dml._nuisance.stages import FoldModels, Source, Stage, fit_stage
+from augmented_dml._nuisance.twins import as_regressor
+from augmented_dml.doubleml._host import is_placeholder
+from augmented_dml.errors import InputError
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What one treatment and one repetition are fitted from."""
+
+    method: Method
+    m: Source
+    l: Source | None  # noqa: E741
+    g: Source | None
+    pool: list[Learner]
+
+    def fit(self, problem: Problem, fitter: CrossFitter) -> Stage:
+        """Fit the first stage."""
+        if self.pool:
+            assert not isinstance(self.g, Fitted)
+            return fit_pool(problem, fitter, m=self.m, l=self.l, g=self.g, extra=self.pool)
+        return fit_stage(self.method, problem, fitter, m=self.m, l=self.l, g=self.g)
+
+
+def learner(model: Any, name: str, treatment: str, rep: int, seed: int | None) -> Learner | None:
+    """One of a model's learners with its stored parameters, or None if it cannot be fitted.
+
+    An ``ml_g`` that was not given follows ``ml_l``, tuned parameters included.
+    """
+    follows_l = name == "ml_g" and (name not in model.learner or getattr(model, "_g_is_l", False))
+    if is_placeholder(model.learner["ml_l" if follows_l else name]):
+        return None
+
+    def per_fold(key: str) -> list[dict[str, Any]]:
+        stored = model.params[key][treatment][rep] if key in model.params else None
+        return [{}] * model.n_folds if stored is None else stored
+
+    estimators = []
+    for of_l, own in zip(per_fold("ml_l"), per_fold(name), strict=True):
+        if follows_l:
+            estimator = as_regressor(_configured(model.learner["ml_l"], of_l))
+        else:
+            estimator = model.learner[name]
+        estimator = _configured(estimator, own)
+        estimators.append(estimator if seed is None else seeded(estimator, seed))
+    return Learner(name, tuple(estimators))
+
+
+def _configured(estimator: Estimator, params: dict[str, Any]) -> Estimator:
+    return clone(estimator).set_params(**clone(params, safe=False)) if params else estimator
+
+
+def gather(
+    method: Method,
+    learners: dict[str, Learner | None],
+    external: dict[str, Array | None],
+    pool: list[Learner],
+) -> Sources:
+    """Prefer external predictions to learners, and refuse when the score lacks something."""
+    given = {name: Fitted(v[:, None]) for name, v in external.items() if v is not None}
+    m, l, g = (given.get(name, learners.get(name)) for name in ("ml_m", "ml_l", "ml_g"))  # noqa: E741
+    if "ml_g" in given:
+        if pool or not method.fits_g:
+            raise InputError(
+                "External predictions of ml_g are used as they are, which leaves nothing for "
+                f"{'a pool' if pool else 'outcome_mode=l'} to do. Drop one or the other."
+            )
+        method, l = method.given_g(), given.get("ml_l")  # noqa: E741
+    needs_l = not method.fits_g and "ml_g" not in given
+    needs_l |= method is Method.IV_ONE_STEP and "ml_g" not in given
+    if m is None or (needs_l and l is None):
+        name = "ml_m" if m is None else "ml_l"
+        raise InputError(f"{name} is a dummy learner. Pass its external_predictions to fit().")
+    if method.fits_g and g is None and not pool:
+        raise InputError(
+            f"The score {method.value!r} needs g, which predictions of ml_l = E[Y|X] do not give. "
+            "Pass a real ml_g learner or external predictions of ml_g; or accept the loss of "
+            "double robustness with score='partialling out'."
+        )
+    return Sources(method, m, l, g, pool)
+
+
+def check_external(external: dict[str, Array | None]) -> None:
+    """Refuse external predictions that are not finite."""
+    for name, values in external.items():
+        if values is not None and not np.isfinite(values).all():
+            raise InputError(
+                f"The external predictions of {name} are not finite in "
+                f"{np.count_nonzero(~np.isfinite(values))} rows. Predict every row out of fold."
+            )
+
+
+@dataclass(frozen=True)
+class OutcomeModel:
+    """One fold's model of g in g mode; it reproduces ``predictions["ml_g"]``."""
+
+    models: FoldModels
+    coefficients: Coefficients
+
+    @property
+    def learner_(self) -> Estimator:
+        """The outcome learner itself, as fitted to Y − θ̂T."""
+        return self.models.baseline[0]
+
+    def predict(self, X: Any) -> Array:
+        """The learner's prediction plus the final regression's fitted controls."""
+        predictions = self.models.predict(np.asarray(X))
+        untreated = Problem(np.zeros(len(X)), np.zeros((len(X), 1)))
+        return self.coefficients.g_hat(untreated, predictions)
