@@ -47,6 +47,8 @@ def check_data(problem: Problem, x: Array) -> None:
             "The treatment is constant, so it has no effect to estimate. "
             "Check the treatment column and any filter applied to the rows."
         )
+    if not isinstance(x, np.ndarray) or x.dtype.kind not in "biuf":
+        return
     # With nearly as many controls as rows, any treatment is linear in them.
     if 2 * x.shape[1] + MIN_ROWS <= len(t) and x.shape[1] <= SCREENING_ROWS // 2:
         step = max(1, len(t) // SCREENING_ROWS)

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from scipy import linalg
 
-from augmented_dml._core.problem import Array
+from augmented_dml._core.problem import Array, Indices
 from augmented_dml.errors import AugmentedDMLWarning, InputError
 
 # Well above rounding: two learners that agree in theory differ by about 1e-13 in practice.
@@ -39,10 +39,10 @@ def orthonormal_span(columns: Array, root_weights: Array, *, constant: bool) -> 
     return np.column_stack([root_weights / np.sqrt(mass), span]), np.vstack([first_row, other_rows])
 
 
-def independent_basis(basis: Array) -> tuple[Array, Array]:
+def independent_columns(basis: Array) -> tuple[Indices, Array]:
     """Drop the redundant columns of φ.
 
-    Returns the kept columns, and the matrix that turns their coefficients into the
+    Returns the kept columns' positions, and the matrix that turns their coefficients into the
     minimum-norm coefficients of all columns, which is how both hosts report a collinear basis.
     """
     if not np.isfinite(basis).all() or not basis.any():
@@ -51,12 +51,12 @@ def independent_basis(basis: Array) -> tuple[Array, Array]:
     triangle, order = linalg.qr(basis / np.where(norms > 0, norms, 1), mode="r", pivoting=True)
     rank = int((np.abs(np.diag(triangle)) > RANK_TOLERANCE).sum())
     if rank == basis.shape[1]:
-        return basis, np.eye(rank)
+        return np.arange(rank), np.eye(rank)
     warnings.warn(
         "The effect's features are collinear. Predicted effects are unaffected, but single "
         "coefficients are not identified; drop the redundant features to interpret them.",
         AugmentedDMLWarning,
         stacklevel=2,
     )
-    kept = basis[:, np.sort(order[:rank])]
-    return kept, np.linalg.pinv(np.linalg.lstsq(kept, basis, rcond=None)[0])
+    kept = np.sort(order[:rank])
+    return kept, np.linalg.pinv(np.linalg.lstsq(basis[:, kept], basis, rcond=None)[0])

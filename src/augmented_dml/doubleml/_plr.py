@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from augmented_dml._core.identification import check_data, check_rows, check_treatment_model
-from augmented_dml._core.linalg import independent_basis
+from augmented_dml._core.linalg import independent_columns
 from augmented_dml._core.options import Method, OutcomeMode, Score, resolve_method
 from augmented_dml._core.problem import Array, Problem, normalise_weights
 from augmented_dml._core.scores import alignment, solve
@@ -345,9 +345,9 @@ class AugmentedPLR(DoubleMLPLR):
         columns = basis.to_numpy(dtype=float)
         if is_gate:
             columns = np.hstack([columns, _results.gate_complement(columns)])
-        features, expand = independent_basis(columns)
+        kept, expand = independent_columns(columns)
         problem, x = self._problem()
-        problem = replace(problem, basis=features)
+        problem = replace(problem, basis=columns[:, kept])
         solutions = []
         with progress("Fitting"):
             for rep, folds in enumerate(self.smpls):

@@ -1,0 +1,133 @@
+"""The table of cases. A new feature usually adds a row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
+from sklearn.tree import DecisionTreeRegressor
+
+from augmented_dml import datasets
+from augmented_dml._core.options import CELLS, OutcomeMode, Score
+from augmented_dml._nuisance.estimators import Estimator
+from augmented_dml._requirements import Host
+from augmented_dml.datasets import Sample, polynomial
+
+ROWS = 400
+
+
+def _two_way() -> Sample:
+    sample = datasets.make_clustered(20, 20, random_state=0)
+    assert sample.groups is not None
+    second = np.arange(len(sample.y)) % 10
+    shock = np.random.default_rng(0).normal(size=(10, 2))[second]
+    groups = np.column_stack([sample.groups, second])
+    return replace(sample, y=sample.y + shock[:, 0], t=sample.t + shock[:, 1], groups=groups)
+
+
+def _weighted_clusters() -> Sample:
+    sample = datasets.make_clustered(30, 14, random_state=0)
+    assert sample.groups is not None
+    # Merging some clusters makes their sizes unequal.
+    return replace(sample, groups=sample.groups.clip(min=3), weights=np.exp(sample.x[:, 1] / 2))
+
+
+DESIGNS: dict[str, Callable[[], Sample]] = {
+    "paper": partial(datasets.make_paper, ROWS, random_state=0),
+    "smooth": partial(datasets.make_smooth, ROWS, random_state=0),
+    "sparse": partial(datasets.make_sparse, ROWS, controls=30, random_state=0),
+    "binary": partial(datasets.make_binary, ROWS, random_state=0),
+    "clusters": partial(datasets.make_clustered, 25, 16, random_state=0),
+    "two-way clusters": _two_way,
+    "weights": partial(datasets.make_weighted, ROWS, random_state=0),
+    "weights and clusters": _weighted_clusters,
+    "varying": partial(datasets.make_varying, ROWS, random_state=0),
+    "two treatments": partial(datasets.make_two_treatments, ROWS, random_state=0),
+    "three levels": partial(datasets.make_levels, ROWS, random_state=0),
+}
+
+LEARNERS: dict[str, Estimator] = {
+    "mean": DummyRegressor(),
+    "zero": DummyRegressor(strategy="constant", constant=0.0),
+    "linear": LinearRegression(),
+    "cubic": polynomial(3),
+    "exponential": datasets.exponential(),
+    "ridge": make_pipeline(PolynomialFeatures(2), Ridge(alpha=20.0)),
+    "lasso": Lasso(alpha=0.15, tol=1e-12, max_iter=100_000),
+    "neighbours": KNeighborsRegressor(10),
+    "tree": DecisionTreeRegressor(min_samples_leaf=15, random_state=0),
+    "logistic": LogisticRegression(tol=1e-10, max_iter=1000),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    """A design, the learners of g and of m, a score and a mode, by name."""
+
+    design: str
+    g: str
+    m: str
+    score: Score = "ADML"
+    mode: OutcomeMode = "auto"
+    repetitions: int = 1
+    effect: Literal["constant", "varying"] = "constant"
+    hosts: tuple[Host, ...] = ("doubleml", "econml")
+
+    @property
+    def id(self) -> str:
+        """A readable name."""
+        name = f"{self.design}, g {self.g}, m {self.m}, {self.score} ({self.mode})"
+        if self.repetitions > 1:
+            name += f", {self.repetitions} splits"
+        return name if self.effect == "constant" else f"{name}, varying effect"
+
+    @property
+    def sample(self) -> Sample:
+        """The case's data."""
+        return DESIGNS[self.design]()
+
+
+def _every_cell(design: str, g: str, m: str) -> list[Case]:
+    return [Case(design, g, m, score, mode) for score, mode in CELLS]
+
+
+CASES: tuple[Case, ...] = (
+    *_every_cell("paper", "cubic", "linear"),
+    *_every_cell("binary", "cubic", "logistic"),
+    *_every_cell("smooth", "tree", "linear"),
+    *_every_cell("weights", "ridge", "linear"),
+    Case("paper", "linear", "exponential"),
+    Case("paper", "cubic", "exponential"),
+    Case("paper", "linear", "linear"),
+    Case("paper", "neighbours", "linear"),
+    Case("smooth", "tree", "tree"),
+    Case("smooth", "cubic", "mean"),
+    Case("smooth", "cubic", "zero"),
+    Case("smooth", "cubic", "zero", "ADML", "l"),
+    Case("sparse", "lasso", "linear"),
+    Case("sparse", "lasso", "lasso", "IV-type", "g"),
+    Case("clusters", "cubic", "linear"),
+    Case("clusters", "tree", "linear", "IV-type", "g"),
+    Case("clusters", "cubic", "linear", "ADML", "l"),
+    Case("two-way clusters", "ridge", "linear", hosts=("doubleml",)),
+    Case("weights and clusters", "ridge", "linear"),
+    Case("weights and clusters", "lasso", "linear", "IV-type", "auto"),
+    Case("smooth", "tree", "linear", repetitions=3),
+    Case("clusters", "cubic", "linear", repetitions=2),
+    Case("smooth", "lasso", "linear", "IV-type", "g", repetitions=2),
+    Case("two treatments", "cubic", "linear"),
+    Case("two treatments", "tree", "linear", "IV-type", "g"),
+    Case("three levels", "cubic", "linear", hosts=("econml",)),
+    Case("varying", "cubic", "linear", effect="varying"),
+    Case("varying", "lasso", "linear", effect="varying"),
+    Case("varying", "cubic", "linear", "IV-type", "g", effect="varying"),
+    Case("varying", "cubic", "linear", "ADML", "l", effect="varying"),
+    Case("weights and clusters", "ridge", "linear", effect="varying"),
+    Case("two treatments", "ridge", "linear", effect="varying", hosts=("econml",)),
+)

@@ -1,0 +1,45 @@
+"""Compares an adapter's answer with the reference's."""
+
+import importlib
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from augmented_dml._requirements import Host
+from augmented_dml.conformance._cases import Case
+from augmented_dml.conformance._setup import Numbers
+
+# Both sides make the same fits and differ only in their linear algebra, by about 1e-12.
+TOLERANCE = 1e-8
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """An adapter's numbers beside the reference's."""
+
+    actual: Numbers
+    expected: Numbers
+
+    @property
+    def error(self) -> float:
+        """The largest relative difference in an estimate or a standard error."""
+        if self.actual.theta.shape != self.expected.theta.shape:
+            return float("inf")
+        ratios = [self.actual.theta / self.expected.theta, self.actual.se / self.expected.se]
+        return float(np.abs(np.subtract(ratios, 1)).max())
+
+    @property
+    def conforms(self) -> bool:
+        """Whether the difference is within ``TOLERANCE``."""
+        return self.error <= TOLERANCE
+
+
+def compare(case: Case, host: Host, adapter: Any = None) -> Comparison:
+    """Run a case through a host's adapter, or through ``adapter`` in its place."""
+    driver = importlib.import_module(f"augmented_dml.conformance._{host}")
+    with warnings.catch_warnings():
+        # EconML's remark on a regressor for a discrete treatment is not what is being checked.
+        warnings.filterwarnings("ignore", message="First stage model has discrete target")
+        return Comparison(driver.actual(case, adapter), driver.expected(case))

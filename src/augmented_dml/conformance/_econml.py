@@ -1,0 +1,79 @@
+"""Runs a case through EconML."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from augmented_dml._nuisance.crossfit import Folds
+from augmented_dml.conformance import _setup
+from augmented_dml.conformance._cases import LEARNERS, Case
+from augmented_dml.conformance._setup import Numbers
+from augmented_dml.econml import AugmentedLinearDML
+
+from econml.inference import StatsModelsInference  # isort: skip
+
+
+@dataclass
+class _InTurn:
+    """A splitter that gives each repetition its own folds."""
+
+    remaining: Iterator[Folds]
+
+    def split(self, *args: Any, **kwargs: Any) -> Folds:
+        return next(self.remaining)
+
+
+def actual(case: Case, adapter: Any = None) -> Numbers:
+    """The adapter's answer."""
+    sample = case.sample
+    g, weights = LEARNERS[case.g], sample.weights
+    if case.score == "partialling out" and weights is not None:
+        # This is LinearDML itself, which neither rescales weights nor routes them into pipelines.
+        weights, g = weights / weights.mean(), _RoutedPipeline(g)
+    model = (adapter or AugmentedLinearDML)(
+        model_y=g,
+        model_t=LEARNERS[case.m],
+        discrete_treatment=case.m == "logistic" or case.design == "three levels",
+        cv=_InTurn(iter(_setup.splits(case, sample))),
+        mc_iters=case.repetitions,
+        score_type=case.score,
+        outcome_mode=case.mode,
+    )
+    modifiers = _setup.MODIFIERS if case.effect == "varying" else 0
+    model.fit(
+        sample.y,
+        sample.t,
+        X=sample.x[:, :modifiers] if modifiers else None,
+        W=sample.x[:, modifiers:],
+        sample_weight=weights,
+        groups=sample.groups,
+        inference=StatsModelsInference(cov_type="HC0"),
+    )
+    return Numbers(np.ravel(model.model_final_.coef_), np.ravel(model.model_final_.coef_stderr_))
+
+
+@dataclass
+class _RoutedPipeline:
+    """A pipeline whose ``fit`` takes ``sample_weight``."""
+
+    pipeline: Any
+
+    def fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        self.pipeline.fit(X, y, **{f"{self.pipeline.steps[-1][0]}__sample_weight": sample_weight})
+
+    def predict(self, X: Any) -> Any:
+        return self.pipeline.predict(X)
+
+
+def expected(case: Case) -> Numbers:
+    """The reference's answer, under EconML's conventions.
+
+    Treatments are fitted jointly, and repetitions are averaged before one final stage.
+    """
+    sample = case.sample
+    t = sample.t
+    if case.design == "three levels":
+        t = np.column_stack([t == 1, t == 2]).astype(float)
+    return _setup.run_reference(case, sample, t, sample.x, _setup.splits(case, sample))

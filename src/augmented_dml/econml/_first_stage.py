@@ -1,0 +1,136 @@
+"""One cross-fitting pass, returned in the form that EconML averages, caches and scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.metrics import r2_score
+
+from augmented_dml._core.options import Method
+from augmented_dml._core.problem import Array, Predictions, Problem
+from augmented_dml._nuisance.crossfit import CrossFitter
+from augmented_dml._nuisance.estimators import SEARCHES, Estimator, predicts_classes
+from augmented_dml._nuisance.fitted import Learner, predict_columns
+from augmented_dml._nuisance.pool import fit_pool, hold_contest
+from augmented_dml._nuisance.stages import FoldModels, PoolMember, Stage, fit_stage
+from augmented_dml.econml import _host
+
+
+class Nuisances(NamedTuple):
+    """Arrays with a row for each observation; the second axis of two is the outcome."""
+
+    y: Array
+    t: Array
+    m_hat: Array
+    baselines: Array
+    slopes: Array
+    rivals: Array
+
+    @classmethod
+    def of(cls, y: Array, t: Array, by_outcome: Sequence[Predictions]) -> "Nuisances":
+        """Pack each outcome's predictions."""
+        baselines = np.stack([p.baseline for p in by_outcome], axis=1)
+        slopes = np.stack([p.slopes for p in by_outcome], axis=1)
+        return cls(y, t, by_outcome[0].m_hat, baselines, slopes, by_outcome[0].rivals)
+
+    def unpack(self, outcome: int, basis: Array | None) -> tuple[Problem, Predictions]:
+        """One outcome's data and predictions."""
+        n = len(self.y)
+        problem = Problem(self.y.reshape(n, -1)[:, outcome], self.t.reshape(n, -1), basis)
+        own = self.baselines[:, outcome], self.slopes[:, outcome]
+        return problem, Predictions(self.m_hat, *own, self.rivals)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The learners to choose from for each role, and the pool."""
+
+    m: list[Learner]
+    l: list[Learner]  # noqa: E741
+    g: list[Learner]
+    pool: list[Learner]
+
+    def fit(self, method: Method, problem: Problem, fitter: CrossFitter) -> Stage:
+        """Choose each learner on its own target, then fit one outcome's first stage."""
+        m, l = fitter.best(self.m, problem.t), fitter.best(self.l, problem.y)  # noqa: E741
+        if self.pool:
+            return fit_pool(problem, fitter, m=m, l=l, g=None, extra=[*self.g, *self.m, *self.pool])
+        g = self.g[0] if method.fits_g else None
+        if method.fits_g and len(self.g) > 1:
+            start = fit_stage(Method.PARTIALLING_OUT, problem, fitter, m=m, l=l, g=None)
+            g = self.g[hold_contest(problem, fitter, self.g, start).winner]
+        return fit_stage(method, problem, fitter, m=m, l=l, g=g)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """One fitted model for each column of a target."""
+
+    estimators_: list[Estimator]
+
+    def predict(self, X: Any) -> Array:
+        """The columns side by side."""
+        return predict_columns(self.estimators_, X)
+
+    def score(self, X: Any, y: Array, sample_weight: Array | None = None) -> float:
+        """R², averaged over the columns."""
+        return float(r2_score(y, self.predict(X), sample_weight=sample_weight))
+
+
+class _Chosen:
+    """Fitted models, in the place of the host's model selector."""
+
+    def __init__(self, models: list[Estimator]) -> None:
+        models = [m.best_estimator_ if isinstance(m, SEARCHES) else m for m in models]
+        model = models[0] if len(models) == 1 else Columns(models)
+        self.best_model = _host.FirstStageWrapper(model, predicts_classes(model))
+        self.width = len(model.classes_) - 1 if predicts_classes(model) else len(models)
+
+    def score(self, X: Any, W: Any, target: Any, **options: Any) -> Any:
+        # ``score_nuisances`` passes an indicator for every level, the omitted first one too.
+        table = np.asarray(target, dtype=float).reshape(len(target), -1)[:, -self.width :]
+        return self.best_model.score(X, W, table, **options)
+
+
+class FoldStage(_host.ModelNuisance):
+    """One fold's fitted models, as ``models_nuisance_`` holds them."""
+
+    def __init__(self, stages: Sequence[Stage], fold: int) -> None:
+        of_y = [model for stage in stages if stage.l is not None for model in stage.l.fold(fold)]
+        super().__init__(_Chosen(of_y), _Chosen(stages[0].m.fold(fold)))
+        self.by_outcome: list[FoldModels] = [stage.fold(fold) for stage in stages]
+
+    def predict(self, Y: Any, T: Any, X: Any = None, W: Any = None, **_: Any) -> Nuisances:
+        """The nuisances of new rows."""
+        x = _host.controls(X, W, len(Y))
+        return Nuisances.of(Y, T, [models.predict(x) for models in self.by_outcome])
+
+
+@dataclass(frozen=True)
+class Pass:
+    """The result of cross-fitting once."""
+
+    nuisances: Nuisances
+    models: list[FoldStage]
+    scores: tuple[list[Any], list[Any]]
+    members: list[list[PoolMember]]
+
+
+def cross_fit(
+    method: Method, learners: Candidates, y: Array, t: Array, template: Problem, fitter: CrossFitter
+) -> Pass:
+    """Fit every outcome on shared folds; ``template`` holds all but the outcome."""
+    outcomes = y.reshape(len(y), -1).T
+    stages = [learners.fit(method, replace(template, y=outcome), fitter) for outcome in outcomes]
+    models = [FoldStage(stages, fold) for fold in range(len(fitter.folds))]
+    scores = []
+    for model, (_, test) in zip(models, fitter.folds, strict=True):
+        weights = None if fitter.weights is None else fitter.weights[test]
+        scores.append(model.score(y[test], t[test], W=fitter.x[test], sample_weight=weights))
+    return Pass(
+        Nuisances.of(y, t, [stage.predictions for stage in stages]),
+        models,
+        ([of_y for of_y, _ in scores], [of_t for _, of_t in scores]),
+        [stage.members for stage in stages],
+    )

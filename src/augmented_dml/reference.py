@@ -1,0 +1,398 @@
+"""The estimators in plain NumPy, written to be read beside the paper.
+
+Equation numbers are those of Valentin, Detommaso, Li, Opper and Brückner, "On Double
+Robustness in Double Machine Learning". Nothing here is shared with the adapters, which the
+conformance suite holds to it, and nothing is tuned for speed.
+
+The model is Y = θT + g(X) + U with T = m(X) + V, so that ℓ(X) = E[Y|X] = θ·m(X) + g(X).
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from augmented_dml.errors import InputError
+
+__all__ = [
+    "BiasTerms",
+    "CrossFit",
+    "Estimate",
+    "adml",
+    "aipw",
+    "alignment",
+    "bias_terms",
+    "cross_fit",
+    "dml",
+    "fwl",
+    "g_mode",
+    "robinson",
+    "z_estimator",
+]
+
+Array = NDArray[np.float64]
+# fit(x, target), or fit(x, target, weights) if there are weights, returns a function of new x.
+Fit = Callable[..., Callable[[Array], Array]]
+Folds = Sequence[tuple[Any, Any]]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """An effect and its standard error."""
+
+    theta: float
+    se: float
+
+
+@dataclass(frozen=True)
+class BiasTerms:
+    """The two terms of equation 6, whose sum is the bias of partialling out."""
+
+    treatment: float
+    interaction: float
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    """A cross-fitted estimate. ``theta`` and ``se`` are arrays if there are several effects."""
+
+    theta: Any
+    se: Any
+    m_hat: Array
+    g_hat: Array
+
+
+def robinson(y: ArrayLike, t: ArrayLike, l_hat: ArrayLike, m_hat: ArrayLike) -> Estimate:
+    """Partialling out, equation 3: Σ(y − ℓ̂)(t − m̂) / Σ(t − m̂)², with HC0 errors.
+
+    It is consistent only if m̂ is.
+    """
+    y, t, l_hat, m_hat = _vectors(y=y, t=t, l_hat=l_hat, m_hat=m_hat)
+    return _ratio(y - l_hat, t - m_hat, t - m_hat, t)
+
+
+def z_estimator(y: ArrayLike, t: ArrayLike, g_hat: ArrayLike, m_hat: ArrayLike) -> Estimate:
+    """The Z-estimator, equation 3: Σ(y − ĝ)(t − m̂) / Σ(t − m̂)t, with HC0 errors."""
+    y, t, g_hat, m_hat = _vectors(y=y, t=t, g_hat=g_hat, m_hat=m_hat)
+    return _ratio(y - g_hat, t, t - m_hat, t)
+
+
+def alignment(t: ArrayLike, m_hat: ArrayLike) -> float:
+    """τ = Σm̂t / Σm̂² of equation 8, and 0 if m̂ is zero."""
+    t, m_hat = _vectors(t=t, m_hat=m_hat)
+    return float(m_hat @ t / (m_hat @ m_hat)) if m_hat.any() else 0.0
+
+
+def adml(y: ArrayLike, t: ArrayLike, g_hat: ArrayLike, m_hat: ArrayLike) -> Estimate:
+    """Equation 8: Σ(y − ĝ)(t − τm̂) / Σ(t − τm̂)t.
+
+    That is least squares of y − ĝ on t and m̂, and the error is that regression's HC3. It takes
+    ĝ as given; :func:`g_mode` also accounts for how ĝ moves with θ.
+
+    Examples
+    --------
+    >>> t, m_hat = np.array([1.0, 2, 4, 7]), np.array([2.0, 2, 3, 5])
+    >>> round(adml(y=3 * t + m_hat, t=t, g_hat=np.zeros(4), m_hat=m_hat).theta, 6)
+    3.0
+    """
+    y, t, g_hat, m_hat = _vectors(y=y, t=t, g_hat=g_hat, m_hat=m_hat)
+    instrument = t - alignment(t, m_hat) * m_hat
+    _require_variation(instrument, t)
+    theta = (y - g_hat) @ instrument / (instrument @ t)
+    _, cov, _ = _regress(y - g_hat, t[:, None], m_hat[:, None], np.ones(len(y)), None)
+    return Estimate(float(theta), float(np.sqrt(cov[0, 0])))
+
+
+def aipw(
+    y: ArrayLike, t: ArrayLike, h0_hat: ArrayLike, h1_hat: ArrayLike, m_hat: ArrayLike
+) -> Estimate:
+    """Equation 16, for a binary t, where h0_hat and h1_hat predict y at t = 0 and t = 1."""
+    y, t, h0, h1, m_hat = _vectors(y=y, t=t, h0_hat=h0_hat, h1_hat=h1_hat, m_hat=m_hat)
+    if not np.isin(t, (0, 1)).all():
+        raise InputError("aipw needs a treatment of zeros and ones. Use adml for any other.")
+    if m_hat.min() <= 0 or m_hat.max() >= 1:
+        raise InputError("aipw divides by m_hat and 1 − m_hat. Keep m_hat strictly inside (0, 1).")
+    scores = h1 - h0 + t * (y - h1) / m_hat - (1 - t) * (y - h0) / (1 - m_hat)
+    return Estimate(float(scores.mean()), float(scores.std() / np.sqrt(len(y))))
+
+
+def fwl(y: ArrayLike, t: ArrayLike, x: ArrayLike, *, robust: bool = False) -> Estimate:
+    """Frisch-Waugh-Lovell: regress y's residual on t's, each taken on a constant and x.
+
+    The estimate and its error are those of t in the full regression: the classical error, or
+    HC0 if ``robust``.
+    """
+    y, t = _vectors(y=y, t=t)
+    controls = np.column_stack([np.ones(len(y)), np.asarray(x, dtype=float)])
+    if not np.isfinite(controls).all():
+        raise InputError("x is not finite. Remove or fill in the missing values.")
+    span = _orthonormal(controls)
+    freedom = len(y) - span.shape[1] - 1
+    if freedom < 1:
+        raise InputError(f"Too few rows: got {len(y)} for {span.shape[1] + 1} coefficients.")
+    y_left, t_left = y - span @ (span.T @ y), t - span @ (span.T @ t)
+    estimate = _ratio(y_left, t_left, t_left, t)
+    if robust:
+        return estimate
+    residual = y_left - estimate.theta * t_left
+    return Estimate(estimate.theta, float(np.sqrt(residual @ residual / freedom / (t_left @ t_left))))
+
+
+def bias_terms(
+    theta: float,
+    m: ArrayLike,
+    g: ArrayLike,
+    m_hat: ArrayLike,
+    l_hat: ArrayLike,
+    treatment_variance: float,
+) -> BiasTerms:
+    """Equation 6, from the true θ, m, g and variance of V, and the predictions.
+
+    The terms are θ·E[m̂(m − m̂)] and E[(g − ℓ̂)(m − m̂)], each over E[(m − m̂)²] + σ²_T.
+    """
+    m, g, m_hat, l_hat = _vectors(m=m, g=g, m_hat=m_hat, l_hat=l_hat)
+    error = m - m_hat
+    scale = np.mean(error**2) + treatment_variance
+    return BiasTerms(
+        float(theta * np.mean(m_hat * error) / scale), float(np.mean((g - l_hat) * error) / scale)
+    )
+
+
+def cross_fit(
+    fit: Fit, x: Array, target: Array, folds: Folds, weights: Array | None = None
+) -> Array:
+    """Predict each column of ``target`` on each test fold, from that fold's training rows."""
+    columns = target.reshape(len(target), -1)
+    predictions = np.full(columns.shape, np.nan)
+    for train, test in folds:
+        extra = () if weights is None else (weights[train],)
+        for j in range(columns.shape[1]):
+            predictions[test, j] = fit(x[train], columns[train, j], *extra)(x[test])
+    if not np.isfinite(predictions).all():
+        raise InputError("Some predictions are not finite, or some rows are in no test fold.")
+    return predictions.reshape(target.shape)
+
+
+def g_mode(
+    y: ArrayLike,
+    t: ArrayLike,
+    x: ArrayLike,
+    fit_m: Fit,
+    fit_g: Fit,
+    folds: Folds,
+    *,
+    score: Literal["ADML", "IV-type"] = "ADML",
+    **sampling: Any,
+) -> CrossFit:
+    """ADML, or the Z-estimator, with g learnt from y − θ̂t. See :func:`dml` for ``sampling``.
+
+    Examples
+    --------
+    >>> def polynomial(degree):
+    ...     return lambda x, v: lambda new: np.polyval(np.polyfit(x[:, 0], v, degree), new[:, 0])
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.normal(size=(4000, 1))
+    >>> t = np.exp(x[:, 0]) + rng.normal(size=4000)
+    >>> y = 0.5 * t + x[:, 0] ** 3 + rng.normal(size=4000)
+    >>> halves = np.arange(2000), np.arange(2000, 4000)
+    >>> round(g_mode(y, t, x, polynomial(1), polynomial(3), [halves, halves[::-1]]).theta, 1)
+    0.5
+    """
+    return dml(y, t, x, fit_m, fit_g, [folds], score=score, outcome_mode="g", **sampling)
+
+
+def dml(
+    y: ArrayLike,
+    t: ArrayLike,
+    x: ArrayLike,
+    fit_m: Fit,
+    fit_g: Fit,
+    splits: Sequence[Folds],
+    *,
+    score: Literal["ADML", "IV-type", "partialling out"] = "ADML",
+    outcome_mode: Literal["auto", "g", "l"] = "auto",
+    basis: Array | None = None,
+    weights: Array | None = None,
+    clusters: ArrayLike | None = None,
+) -> CrossFit:
+    """Any cell of the table of scores and modes.
+
+    Parameters
+    ----------
+    t : (n,) or (n, treatments)
+    splits
+        One or more lists of (train, test) indices. The predictions of several are averaged
+        before one final stage, as EconML does.
+    basis : (n, p), optional
+        φ(X), for the effect β′φ(X). Coefficients run over φ within each treatment.
+    weights : (n,), optional
+    clusters : (n,) or (n, 2), optional
+    """
+    if score not in ("ADML", "IV-type", "partialling out") or outcome_mode not in ("auto", "g", "l"):
+        raise InputError(f"Unknown score {score!r} or outcome_mode {outcome_mode!r}.")
+    if score == "partialling out" and outcome_mode == "g":
+        raise InputError("'partialling out' has no g. Use another score or outcome_mode.")
+    (y,) = _vectors(y=y)
+    n = len(y)
+    t, x = np.asarray(t, dtype=float).reshape(n, -1), np.asarray(x).reshape(n, -1)
+    for column in t.T:
+        _vectors(t=column)
+    phi = np.ones((n, 1)) if basis is None else basis
+    w = np.ones(n) if weights is None else weights / np.mean(weights)
+    learner_weights = None if weights is None else w
+    estimates_g = outcome_mode == "g" or (score, outcome_mode) == ("ADML", "auto")
+
+    def times_phi(columns: Array) -> Array:
+        return np.column_stack([column * feature for column in columns.T for feature in phi.T])
+
+    doses = times_phi(t)
+
+    def final(m_hat: Array, offset: Array, g_of_t: Array, groups: Any) -> tuple[Array, Array, Array]:
+        """θ̂, its covariance and the residual, where ``offset`` is subtracted from y."""
+        left = times_phi(t - m_hat)
+        if score == "ADML":
+            controls = times_phi(m_hat)
+            if estimates_g:
+                controls = np.column_stack([np.ones(n), phi, controls, g_of_t])
+            return _regress(y - offset, doses, controls, w, groups)
+        regressors = left if score == "partialling out" else doses - g_of_t
+        return _solve_moments(y - offset, regressors, left, w, groups)
+
+    def first_stage(folds: Folds) -> tuple[Array, Array, Array]:
+        def outcome_model(target: Array) -> Array:
+            return cross_fit(fit_g, x, target, folds, learner_weights)
+
+        m_hat, offset = cross_fit(fit_m, x, t, folds, learner_weights), outcome_model(y)
+        for residual, column in zip((t - m_hat).T, t.T, strict=True):
+            _require_variation(residual, column)
+        if not estimates_g:
+            if (score, outcome_mode) == ("IV-type", "auto"):
+                left = times_phi(t - m_hat)
+                offset = outcome_model(y - doses @ _solve_moments(y - offset, left, left, w, None)[0])
+            return m_hat, offset, np.zeros_like(doses)
+
+        g_of_t = outcome_model(doses)
+        theta = final(m_hat, offset, g_of_t, None)[0]
+        for _ in range(4):
+            offset = outcome_model(y - doses @ theta)
+            if score == "IV-type":
+                offset = offset + g_of_t @ theta
+            new, cov, _ = final(m_hat, offset, g_of_t, None)
+            # Stop once a refit moves θ̂ by half a standard error or less.
+            if (new - theta) @ np.linalg.pinv(cov) @ (new - theta) <= 0.25 * len(theta):
+                break
+            theta = new
+        return m_hat, offset, g_of_t
+
+    stages = [first_stage(folds) for folds in splits]
+    m_hat, offset, g_of_t = (np.mean(arrays, axis=0) for arrays in zip(*stages, strict=True))
+    theta, cov, residual = final(m_hat, offset, g_of_t, clusters)
+    g_hat = y - doses @ theta - residual if estimates_g else offset
+    se = np.sqrt(np.diag(cov))
+    if t.shape[1] == 1:
+        m_hat = m_hat[:, 0]
+    if len(theta) == 1:
+        return CrossFit(float(theta[0]), float(se[0]), m_hat, g_hat)
+    return CrossFit(theta, se, m_hat, g_hat)
+
+
+def _vectors(**named: ArrayLike) -> list[Array]:
+    vectors = [np.asarray(values, dtype=float).squeeze() for values in named.values()]
+    for name, vector in zip(named, vectors, strict=True):
+        if vectors[0].size < 3:
+            raise InputError(f"Too few rows: got {vectors[0].size}, and at least 3 are needed.")
+        if vector.shape != (len(vectors[0]),):
+            raise InputError(f"{name} must hold one number for each row, not shape {vector.shape}.")
+        if not np.isfinite(vector).all():
+            raise InputError(f"{name} is not finite. Remove or fill in the missing values.")
+        if name == "t" and np.ptp(vector) == 0:
+            raise InputError("The treatment is constant, so it has no effect to estimate.")
+    return vectors
+
+
+def _require_variation(residual: Array, t: Array) -> None:
+    if np.mean(residual**2) <= 1e-8 * np.var(t):
+        raise InputError("The controls determine the treatment, so its effect is not identified.")
+
+
+def _ratio(outcome: Array, regressor: Array, instrument: Array, t: Array) -> Estimate:
+    _require_variation(instrument, t)
+    slope = instrument @ regressor
+    theta = instrument @ outcome / slope
+    scores = instrument * (outcome - theta * regressor)
+    return Estimate(float(theta), float(np.sqrt(scores @ scores) / abs(slope)))
+
+
+def _orthonormal(columns: Array) -> Array:
+    """Gram-Schmidt, skipping each column that those before it already span."""
+    span = np.empty((len(columns), 0))
+    for column in columns.T:
+        left = column - span @ (span.T @ column)
+        left -= span @ (span.T @ left)
+        if np.linalg.norm(left) > 1e-9 * np.linalg.norm(column):
+            span = np.column_stack([span, left / np.linalg.norm(left)])
+    return span
+
+
+def _regress(
+    outcome: Array, doses: Array, controls: Array, w: Array, clusters: Any
+) -> tuple[Array, Array, Array]:
+    """Weighted least squares, with each residual taken as if its cluster had been left out."""
+    root = np.sqrt(w)
+    design = np.column_stack([_orthonormal(controls * root[:, None]), doses * root[:, None]])
+    solver = np.linalg.pinv(design)
+    residual = outcome * root - design @ (solver @ (outcome * root))
+    if clusters is None:
+        held_out = residual / (1 - np.sum(design * solver.T, axis=1))
+    else:
+        held_out = np.zeros(len(w))
+        for sign, groups in _groupings(clusters):
+            for rows in groups:
+                block = np.eye(len(rows)) - design[rows] @ solver[:, rows]
+                held_out[rows] += sign * np.linalg.solve(block, residual[rows])
+    reach = solver[-doses.shape[1] :]
+    plain = np.divide(residual, root, out=np.full(len(w), np.nan), where=root > 0)
+    return reach @ (outcome * root), _sandwich((reach * held_out).T, clusters), plain
+
+
+def _solve_moments(
+    outcome: Array, regressors: Array, instruments: Array, w: Array, clusters: Any
+) -> tuple[Array, Array, Array]:
+    """The root of Σ w·instruments·(outcome − θ′regressors)."""
+    reach = np.linalg.solve(instruments.T * w @ regressors, instruments.T * w)
+    theta = reach @ outcome
+    residual = outcome - regressors @ theta
+    return theta, _sandwich((reach * residual).T, clusters), residual
+
+
+def _groupings(clusters: Any) -> list[tuple[int, list[Any]]]:
+    """Each way's clusters with the sign +1, and with two ways their intersections with −1."""
+    table = np.reshape(clusters, (len(clusters), -1))
+    ways = [(1, table[:, [j]]) for j in range(table.shape[1])]
+    groupings = []
+    for sign, labels in ways + [(-1, table)] * (table.shape[1] - 1):
+        rows: dict[tuple[Any, ...], list[int]] = {}
+        for row, label in enumerate(labels):
+            rows.setdefault(tuple(label), []).append(row)
+        groupings.append((sign, list(rows.values())))
+    return groupings
+
+
+def _sandwich(influence: Array, clusters: Any) -> Array:
+    if clusters is None:
+        return influence.T @ influence
+    parts = []
+    for _, groups in _groupings(clusters):
+        sums = np.array([influence[rows].sum(axis=0) for rows in groups])
+        parts.append(sums.T @ sums)
+    if len(parts) == 1:
+        return parts[0]
+    # Each way adds what it has in excess of the intersections, and never takes away.
+    cov = base = parts[2]
+    units = np.sqrt(np.outer(np.diag(base), np.diag(base)))
+    for part in parts[:2]:
+        values, vectors = np.linalg.eigh((part - base) / units)
+        cov = cov + units * (vectors @ np.diag(np.maximum(values, 0)) @ vectors.T)
+    return cov
