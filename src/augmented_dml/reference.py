@@ -9,7 +9,7 @@ The model is Y = θT + g(X) + U with T = m(X) + V, so that ℓ(X) = E[Y|X] = θ�
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -101,7 +101,7 @@ def adml(y: ArrayLike, t: ArrayLike, g_hat: ArrayLike, m_hat: ArrayLike) -> Esti
     instrument = t - alignment(t, m_hat) * m_hat
     _require_variation(instrument, t)
     theta = (y - g_hat) @ instrument / (instrument @ t)
-    _, cov, _ = _regress(y - g_hat, t[:, None], m_hat[:, None], np.ones(len(y)), None)
+    cov = _regress(y - g_hat, t[:, None], m_hat[:, None], np.ones(len(y))).cov
     return Estimate(float(theta), float(np.sqrt(cov[0, 0])))
 
 
@@ -228,6 +228,7 @@ def dml(
     basis : (n, p), optional
         φ(X), for the effect β′φ(X). Coefficients run over φ within each treatment.
     weights : (n,), optional
+        Positive.
     clusters : (n,) or (n, 2), optional
     """
     if score not in ("ADML", "IV-type", "partialling out") or outcome_mode not in ("auto", "g", "l"):
@@ -241,6 +242,8 @@ def dml(
         _vectors(t=column)
     phi = np.ones((n, 1)) if basis is None else basis
     w = np.ones(n) if weights is None else weights / np.mean(weights)
+    if not (w > 0).all():
+        raise InputError("weights must be positive. Remove the rows that have none.")
     learner_weights = None if weights is None else w
     estimates_g = outcome_mode == "g" or (score, outcome_mode) == ("ADML", "auto")
 
@@ -248,19 +251,20 @@ def dml(
         return np.column_stack([column * feature for column in columns.T for feature in phi.T])
 
     doses = times_phi(t)
+    nothing = np.zeros_like(doses)
 
-    def final(m_hat: Array, offset: Array, g_of_t: Array, groups: Any) -> tuple[Array, Array, Array]:
-        """θ̂, its covariance and the residual, where ``offset`` is subtracted from y."""
+    def final(m_hat: Array, offset: Array, g_of_t: Array, **errors: Any) -> _Final:
+        """The final stage, where ``offset`` is what the score subtracts from y."""
         left = times_phi(t - m_hat)
         if score == "ADML":
             controls = times_phi(m_hat)
             if estimates_g:
                 controls = np.column_stack([np.ones(n), phi, controls, g_of_t])
-            return _regress(y - offset, doses, controls, w, groups)
+            return _regress(y - offset, doses, controls, w, **errors)
         regressors = left if score == "partialling out" else doses - g_of_t
-        return _solve_moments(y - offset, regressors, left, w, groups)
+        return _solve_moments(y - offset, regressors, left, w, **errors)
 
-    def first_stage(folds: Folds) -> tuple[Array, Array, Array]:
+    def first_stage(folds: Folds) -> tuple[Array, Array, Array, Array]:
         def outcome_model(target: Array) -> Array:
             return cross_fit(fit_g, x, target, folds, learner_weights)
 
@@ -270,25 +274,28 @@ def dml(
         if not estimates_g:
             if (score, outcome_mode) == ("IV-type", "auto"):
                 left = times_phi(t - m_hat)
-                offset = outcome_model(y - doses @ _solve_moments(y - offset, left, left, w, None)[0])
-            return m_hat, offset, np.zeros_like(doses)
+                offset = outcome_model(y - doses @ _solve_moments(y - offset, left, left, w).theta)
+            return m_hat, offset, nothing, nothing
 
         g_of_t = outcome_model(doses)
-        theta = final(m_hat, offset, g_of_t, None)[0]
+        theta = final(m_hat, offset, g_of_t).theta
         for _ in range(4):
             offset = outcome_model(y - doses @ theta)
             if score == "IV-type":
                 offset = offset + g_of_t @ theta
-            new, cov, _ = final(m_hat, offset, g_of_t, None)
-            # Stop once a refit moves θ̂ by half a standard error or less.
-            if (new - theta) @ np.linalg.pinv(cov) @ (new - theta) <= 0.25 * len(theta):
+            new, cov, _, z = final(m_hat, offset, g_of_t)
+            # Stop once a refit moves θ̂ by a standard error or less.
+            if (new - theta) @ np.linalg.pinv(cov) @ (new - theta) <= len(theta):
                 break
             theta = new
-        return m_hat, offset, g_of_t
+        # Two learners that memorise tie the folds together; the variance then needs G(z).
+        tied = _memorises(fit_m, x, t, folds, learner_weights)
+        tied = tied and _memorises(fit_g, x, doses, folds, learner_weights)
+        return m_hat, offset, g_of_t, outcome_model(z) if tied else nothing
 
     stages = [first_stage(folds) for folds in splits]
-    m_hat, offset, g_of_t = (np.mean(arrays, axis=0) for arrays in zip(*stages, strict=True))
-    theta, cov, residual = final(m_hat, offset, g_of_t, clusters)
+    m_hat, offset, g_of_t, g_of_z = (np.mean(each, axis=0) for each in zip(*stages, strict=True))
+    theta, cov, residual, _ = final(m_hat, offset, g_of_t, clusters=clusters, g_of_z=g_of_z)
     g_hat = y - doses @ theta - residual if estimates_g else offset
     se = np.sqrt(np.diag(cov))
     if t.shape[1] == 1:
@@ -296,6 +303,27 @@ def dml(
     if len(theta) == 1:
         return CrossFit(float(theta[0]), float(se[0]), m_hat, g_hat)
     return CrossFit(theta, se, m_hat, g_hat)
+
+
+class _Final(NamedTuple):
+    theta: Array
+    cov: Array
+    residual: Array
+    instruments: Array
+
+
+def _memorises(fit: Fit, x: Array, target: Array, folds: Folds, weights: Array | None) -> bool:
+    """Whether a column's mean absolute error on training rows is under 0.7 of that on new ones."""
+    for column in target.T:
+        errors = np.zeros(2)
+        for train, test in folds:
+            predict = fit(x[train], column[train], *(() if weights is None else (weights[train],)))
+            for side, rows in enumerate((train[:: len(train) // 250 + 1], test)):
+                w = None if weights is None else weights[rows]
+                errors[side] += np.average(np.abs(column[rows] - predict(x[rows])), weights=w)
+        if errors[0] < 0.7 * errors[1]:
+            return True
+    return False
 
 
 def _vectors(**named: ArrayLike) -> list[Array]:
@@ -337,8 +365,8 @@ def _orthonormal(columns: Array) -> Array:
 
 
 def _regress(
-    outcome: Array, doses: Array, controls: Array, w: Array, clusters: Any
-) -> tuple[Array, Array, Array]:
+    outcome: Array, doses: Array, controls: Array, w: Array, clusters: Any = None, g_of_z: Any = 0
+) -> _Final:
     """Weighted least squares, with each residual taken as if its cluster had been left out."""
     root = np.sqrt(w)
     design = np.column_stack([_orthonormal(controls * root[:, None]), doses * root[:, None]])
@@ -353,18 +381,21 @@ def _regress(
                 block = np.eye(len(rows)) - design[rows] @ solver[:, rows]
                 held_out[rows] += sign * np.linalg.solve(block, residual[rows])
     reach = solver[-doses.shape[1] :]
-    plain = np.divide(residual, root, out=np.full(len(w), np.nan), where=root > 0)
-    return reach @ (outcome * root), _sandwich((reach * held_out).T, clusters), plain
+    bread = reach @ reach.T
+    z = reach.T @ np.linalg.inv(bread) / root[:, None]
+    influence = (z - g_of_z) @ bread * (root * held_out)[:, None]
+    return _Final(reach @ (outcome * root), _sandwich(influence, clusters), residual / root, z)
 
 
 def _solve_moments(
-    outcome: Array, regressors: Array, instruments: Array, w: Array, clusters: Any
-) -> tuple[Array, Array, Array]:
-    """The root of Σ w·instruments·(outcome − θ′regressors)."""
-    reach = np.linalg.solve(instruments.T * w @ regressors, instruments.T * w)
-    theta = reach @ outcome
+    outcome: Array, regressors: Array, z: Array, w: Array, clusters: Any = None, g_of_z: Any = 0
+) -> _Final:
+    """The root of Σ w·z·(outcome − θ′regressors)."""
+    slope = z.T * w @ regressors
+    theta = np.linalg.solve(slope, z.T * w @ outcome)
     residual = outcome - regressors @ theta
-    return theta, _sandwich((reach * residual).T, clusters), residual
+    influence = np.linalg.solve(slope, (z - g_of_z).T * w * residual).T
+    return _Final(theta, _sandwich(influence, clusters), residual, z)
 
 
 def _groupings(clusters: Any) -> list[tuple[int, list[Any]]]:

@@ -73,12 +73,16 @@ class Predictions:
         G(φⱼ·T), the direction in which a wrong β moves the baseline.
     rivals : (n, q·members), or (n, 0) without a pool
         Every pool member's prediction of T.
+    echo : (n, q·p), optional
+        G(z), where z is the score's instrument. Row i's noise reaches the other folds through
+        G, so its full effect on the score is (zᵢ − G(z)ᵢ)·eᵢ. It changes only the variance.
     """
 
     m_hat: Array
     baseline: Array
     slopes: Array
     rivals: Array
+    echo: Array | None = None
 
     @classmethod
     def of(cls, m_hat: Array, baseline: Array) -> "Predictions":

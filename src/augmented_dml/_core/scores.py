@@ -126,6 +126,8 @@ def _least_squares(method: Method, problem: Problem, predictions: Predictions) -
     gamma = on_controls[:, k] - on_controls[:, :k] @ theta
 
     span = np.hstack([span, z_span])
+    if predictions.echo is not None:
+        reach -= (predictions.echo * root[:, None]) @ np.linalg.inv(triangle.T @ triangle)
     if problem.clusters is None:
         reach *= row_inflation(span, k, problem.counts)[:, None]
         influence = reach * (residual * root)[:, None]
@@ -144,9 +146,12 @@ def _instrumental(method: Method, problem: Problem, predictions: Predictions) ->
     if method is Method.Z:
         _treatment_span(problem, regressors * np.sqrt(weights))
     outcome = problem.y - predictions.baseline
-    reach = (weights * z) @ np.linalg.inv((weights * z).T @ regressors).T
+    bread = np.linalg.inv((weights * z).T @ regressors).T
+    reach = (weights * z) @ bread
     theta = reach.T @ outcome
     residual = outcome - regressors @ theta
+    if predictions.echo is not None:
+        reach -= (weights * predictions.echo) @ bread
     influence = reach * residual[:, None]
     cov = _covariance(problem, influence, reach)
     return Solution(method, theta, np.empty(0), z, regressors, residual, influence, cov)

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import KFold
@@ -24,6 +24,11 @@ from augmented_dml._nuisance.progress import track
 from augmented_dml.errors import InputError
 
 Folds = Sequence[tuple[Indices, Indices]]
+
+# A learner memorises when its mean absolute error on training rows, of which each fold probes
+# up to PROBED_ROWS, is below this share of its error out of fold.
+MEMORISING = 0.7
+PROBED_ROWS = 250
 
 
 def draw_folds(n: int, n_folds: int, seed: int, clusters: Indices | None = None) -> Folds:
@@ -50,6 +55,14 @@ class _Shelf:
     learner: Learner
     done: dict[bytes, Fitted] = field(default_factory=dict)
     pending: dict[bytes, Array] = field(default_factory=dict)
+
+
+class _FoldResult(NamedTuple):
+    predicted: Array
+    model: Estimator
+    # Each column's mean absolute error.
+    training_error: Array
+    test_error: Array
 
 
 class CrossFitter:
@@ -145,16 +158,19 @@ class CrossFitter:
         for shelf, targets in jobs:
             self._shelve(shelf, list(targets), [next(results) for _ in self.folds])
 
-    def _shelve(self, shelf: _Shelf, keys: list[bytes], results: list[tuple[Array, Any]]) -> None:
-        values = np.full((self.x.shape[0], results[0][0].shape[1]), np.nan)
-        for (_, test), (predicted, _) in zip(self.folds, results, strict=True):
-            values[test] = predicted
+    def _shelve(self, shelf: _Shelf, keys: list[bytes], results: list[_FoldResult]) -> None:
+        values = np.full((self.x.shape[0], results[0].predicted.shape[1]), np.nan)
+        for (_, test), result in zip(self.folds, results, strict=True):
+            values[test] = result.predicted
+        training, testing = np.sum([(r.training_error, r.test_error) for r in results], axis=0)
+        memorises = training < MEMORISING * testing
         for j, key in enumerate(keys):
             alone = len(keys) == 1
             models = None
             if self.keep_models:
-                models = [[model if alone else _output(model, j)] for _, model in results]
-            shelf.done[key] = Fitted(values if alone else values[:, [j]], models)
+                models = [[r.model if alone else _output(r.model, j)] for r in results]
+            own = slice(None) if alone else slice(j, j + 1)
+            shelf.done[key] = Fitted(values[:, own], models, bool(memorises[own].any()))
 
 
 def _parts(learner: Learner, target: Array) -> list[tuple[bytes, Array]]:
@@ -182,7 +198,7 @@ def _fit_fold(
     *,
     classifies: bool,
     keep: bool,
-) -> tuple[Array, Estimator]:
+) -> _FoldResult:
     train, test = fold
     y = _labels(name, target[train]) if classifies else target[train]
     if y.shape[1:] == (1,) and _takes_vector(model):
@@ -191,15 +207,20 @@ def _fit_fold(
         _pass_groups(last_step(model), y, clusters[train, 0])
     keywords = {} if weights is None else {weight_keyword(model, name): weights[train]}
     model.fit(x[train], y, **keywords)
-    if not len(test):
-        return np.empty((0, target.shape[1])), model if keep else None
-    predicted = predict_columns([model], x[test])
+    predicted = predict_columns([model], x[test]) if len(test) else target[test]
     if not np.isfinite(predicted).all():
         raise InputError(
             f"Predictions from {name} ({describe(model)}) are not finite. "
             "Scale the controls, or use a learner that converges on these data."
         )
-    return predicted, model if keep else None
+
+    def error(rows: Indices, values: Array) -> Array:
+        w = np.ones(len(rows)) if weights is None else weights[rows]
+        return w @ np.abs(target[rows] - values) / (w.sum() or 1)
+
+    probed = train[:: len(train) // PROBED_ROWS + 1]
+    training_error = error(probed, predict_columns([model], x[probed]))
+    return _FoldResult(predicted, model if keep else None, training_error, error(test, predicted))
 
 
 def _labels(name: str, indicators: Array) -> Any:

@@ -53,11 +53,13 @@ class Learner:
 class Fitted:
     """Out-of-fold predictions, (n, c), and each fold's models if they were kept.
 
-    A fold has one regressor for each column, or one classifier for several.
+    A fold has one regressor for each column, or one classifier for several. ``memorises``
+    says whether any of them fits its own training rows far better than new ones.
     """
 
     values: Array
     models: list[list[Estimator]] | None = None
+    memorises: bool = False
 
     @classmethod
     def stack(cls, parts: Sequence["Fitted"]) -> "Fitted":
@@ -66,9 +68,9 @@ class Fitted:
             return parts[0]
         values = np.hstack([part.values for part in parts])
         kept = [part.models for part in parts if part.models is not None]
-        if len(kept) < len(parts):
-            return cls(values)
-        return cls(values, [[m for each in fold for m in each] for fold in zip(*kept, strict=True)])
+        models = [[model for each in fold for model in each] for fold in zip(*kept, strict=True)]
+        memorises = any(part.memorises for part in parts)
+        return cls(values, models if len(kept) == len(parts) else None, memorises)
 
     def combine(self, weights: Array) -> "Fitted":
         """A linear learner's fit to the same combination of its targets, without fitting."""

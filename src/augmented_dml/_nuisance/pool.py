@@ -23,6 +23,7 @@ from augmented_dml._nuisance.stages import (
     interim,
     obtain,
     refit_until_settled,
+    with_echo,
 )
 from augmented_dml.errors import InputError
 
@@ -140,6 +141,7 @@ def fit_pool(
     solution = interim(Method.ADML, problem, fitter, stage)
     if not has_settled(solution, contest.anchor):
         stage = refit_until_settled(Method.ADML, problem, fitter, best_g, stage, solution.theta)
+    stage = with_echo(Method.ADML, problem, fitter, best_g, stage)
 
     g_losses = dict(zip(map(id, regressors), contest.losses, strict=True))
     report = [

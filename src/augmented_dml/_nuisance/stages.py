@@ -15,7 +15,7 @@ from augmented_dml._nuisance.fitted import Fitted, Learner, predict_columns
 
 # Trees wander instead of converging, so refits stop once one moves no coefficient by more
 # than this many standard errors, and in any case at the cap.
-SETTLED = 0.5
+SETTLED = 1.0
 MAX_REFITS = 4
 
 # A learner to fit, or predictions to use as they are.
@@ -60,6 +60,8 @@ class Stage:
     l : Fitted, optional
         ℓ̂.
     members : list of PoolMember
+    echo : (n, k), optional
+        See ``Predictions``.
     """
 
     m: Fitted
@@ -69,13 +71,15 @@ class Stage:
     anchor: Array | None = None
     l: Fitted | None = None  # noqa: E741
     members: list[PoolMember] = field(default_factory=list)
+    echo: Array | None = None
 
     @property
     def predictions(self) -> Predictions:
         """The out-of-fold predictions."""
         nothing = np.empty((len(self.m.values), 0))
         slopes, rivals = (nothing if f is None else f.values for f in (self.slopes, self.rivals))
-        return _predictions(self.m.values, self.baseline.values, slopes, rivals, self.anchor)
+        plain = _predictions(self.m.values, self.baseline.values, slopes, rivals, self.anchor)
+        return replace(plain, echo=self.echo)
 
     def fold(self, index: int) -> FoldModels:
         """One fold's models; the cross-fitter must have kept them."""
@@ -119,8 +123,10 @@ def fit_stage(
         theta = interim(method, problem, fitter, stage).theta
         if g.linear:
             combined = Fitted.stack([start, slopes]).combine(np.concatenate([[1.0], -theta]))
-            return _anchored(method, stage, combined, theta)
-        return refit_until_settled(method, problem, fitter, g, stage, theta)
+            stage = _anchored(method, stage, combined, theta)
+        else:
+            stage = refit_until_settled(method, problem, fitter, g, stage, theta)
+        return with_echo(method, problem, fitter, g, stage)
     if isinstance(g, Fitted):
         return Stage(m_fit, g, l=l_fit)
     stage = Stage(m_fit, l_fit, l=l_fit)
@@ -143,6 +149,21 @@ def refit_until_settled(
             break
         theta = solution.theta
     return stage
+
+
+def with_echo(
+    method: Method, problem: Problem, fitter: CrossFitter, g: Learner, stage: Stage
+) -> Stage:
+    """Add G(z) where both learners memorise, at the price of one more cross-fit.
+
+    Such learners carry each fold's noise into the other folds' residuals, in both models. The
+    folds' scores are then positively correlated, and the usual standard error is too small.
+    """
+    assert stage.slopes is not None
+    if not (stage.m.memorises and stage.slopes.memorises and isinstance(fitter.rows, slice)):
+        return stage
+    (echo,) = fitter.predict((g, interim(method, problem, fitter, stage).instrument))
+    return replace(stage, echo=echo.values)
 
 
 def has_settled(solution: Solution, previous: Array) -> bool:

@@ -61,6 +61,7 @@ LEARNERS: dict[str, Estimator] = {
     "ridge": make_pipeline(PolynomialFeatures(2), Ridge(alpha=20.0)),
     "lasso": Lasso(alpha=0.15, tol=1e-12, max_iter=100_000),
     "neighbours": KNeighborsRegressor(10),
+    "nearest": KNeighborsRegressor(2, weights="distance"),
     "tree": DecisionTreeRegressor(min_samples_leaf=15, random_state=0),
     "logistic": LogisticRegression(tol=1e-10, max_iter=1000),
 }
@@ -107,6 +108,10 @@ CASES: tuple[Case, ...] = (
     Case("paper", "linear", "linear"),
     Case("paper", "neighbours", "linear"),
     Case("smooth", "tree", "tree"),
+    Case("smooth", "nearest", "nearest"),
+    Case("smooth", "nearest", "nearest", "IV-type", "g"),
+    Case("clusters", "nearest", "nearest", repetitions=2),
+    Case("varying", "nearest", "nearest", effect="varying"),
     Case("smooth", "cubic", "mean"),
     Case("smooth", "cubic", "zero"),
     Case("smooth", "cubic", "zero", "ADML", "l"),

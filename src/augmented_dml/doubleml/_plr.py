@@ -40,6 +40,7 @@ class _Run:
     external: bool
     sources: _sources.Sources | None = None
     members: list[PoolMember] | None = None
+    m_memorises: bool = False
 
 
 class AugmentedPLR(DoubleMLPLR):
@@ -251,7 +252,7 @@ class AugmentedPLR(DoubleMLPLR):
         stage = sources.fit(problem, self._fitter(x, smpls, keep_models=return_models))
         solution = solve(sources.method, problem, stage.predictions)
         tau = alignment(problem, stage.m.values)[0]
-        self._runs[index] = _Run(tau, external, sources, stage.members)
+        self._runs[index] = _Run(tau, external, sources, stage.members, stage.m.memorises)
         record = _results.nuisance_record(problem, stage, solution)
         return _results.score_elements(problem, solution), record
 
@@ -351,12 +352,14 @@ class AugmentedPLR(DoubleMLPLR):
         solutions = []
         with progress("Fitting"):
             for rep, folds in enumerate(self.smpls):
-                sources = self._runs[0, rep].sources
+                run = self._runs[0, rep]
+                sources = run.sources
                 assert sources is not None
                 if sources.l is not None:
                     sources = replace(sources, l=Fitted(self.predictions["ml_l"][:, rep]))
                 if not sources.pool:
-                    sources = replace(sources, m=Fitted(self.predictions["ml_m"][:, rep]))
+                    m_hat = self.predictions["ml_m"][:, rep]
+                    sources = replace(sources, m=Fitted(m_hat, memorises=run.m_memorises))
                 stage = sources.fit(problem, self._fitter(x, folds))
                 solutions.append(solve(sources.method, problem, stage.predictions))
         reported = expand[: basis.shape[1]]

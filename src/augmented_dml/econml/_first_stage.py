@@ -18,7 +18,7 @@ from augmented_dml.econml import _host
 
 
 class Nuisances(NamedTuple):
-    """Arrays with a row for each observation; the second axis of two is the outcome."""
+    """Arrays with a row for each observation; baselines, slopes and echoes are by outcome."""
 
     y: Array
     t: Array
@@ -26,20 +26,23 @@ class Nuisances(NamedTuple):
     baselines: Array
     slopes: Array
     rivals: Array
+    echoes: Array
 
     @classmethod
     def of(cls, y: Array, t: Array, by_outcome: Sequence[Predictions]) -> "Nuisances":
         """Pack each outcome's predictions."""
         baselines = np.stack([p.baseline for p in by_outcome], axis=1)
         slopes = np.stack([p.slopes for p in by_outcome], axis=1)
-        return cls(y, t, by_outcome[0].m_hat, baselines, slopes, by_outcome[0].rivals)
+        echoes = np.stack([0 * p.slopes if p.echo is None else p.echo for p in by_outcome], axis=1)
+        return cls(y, t, by_outcome[0].m_hat, baselines, slopes, by_outcome[0].rivals, echoes)
 
     def unpack(self, outcome: int, basis: Array | None) -> tuple[Problem, Predictions]:
         """One outcome's data and predictions."""
         n = len(self.y)
         problem = Problem(self.y.reshape(n, -1)[:, outcome], self.t.reshape(n, -1), basis)
         own = self.baselines[:, outcome], self.slopes[:, outcome]
-        return problem, Predictions(self.m_hat, *own, self.rivals)
+        echo = self.echoes[:, outcome]
+        return problem, Predictions(self.m_hat, *own, self.rivals, echo if echo.any() else None)
 
 
 @dataclass(frozen=True)
