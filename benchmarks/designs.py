@@ -95,3 +95,44 @@ DEVELOPMENT = {
     "250 controls, 200 rows": wide,
     "binary, dummies": dummies,
 }
+
+
+# Written after the library was fixed, and never used to change it.
+
+
+def earnings(seed: int) -> Sample:
+    """A binary programme whose take-up and pay follow age, schooling and past pay."""
+    rng = np.random.default_rng(seed)
+    age, school = rng.integers(18, 65, 1500), rng.integers(8, 19, 1500)
+    past = rng.binomial(1, 0.7, 1500) * rng.lognormal(0.1 * school - 1, 0.6)
+    x = np.column_stack([age, school, past, rng.binomial(1, 0.5, (1500, 3))]).astype(float)
+    m = expit(1.5 * (past == 0) - 0.04 * (age - 30) - 0.8 * (school > 12) + 0.5 * x[:, 3])
+    g = 2 * np.log1p(past) - ((age - 48) / 18) ** 2 + 0.8 * (school >= 16) + 0.05 * school * x[:, 4]
+    return sample(rng, x, m, g, binary=True)
+
+
+def network(seed: int) -> Sample:
+    """m and g share the hidden layer of a small random network."""
+    fixed, rng = np.random.default_rng(0), np.random.default_rng(seed + 1)
+    x = rng.normal(size=(1500, 10))
+    hidden = np.maximum(x @ fixed.normal(size=(10, 6)) / 10**0.5 + fixed.normal(size=6) / 2, 0)
+    return sample(rng, x, hidden @ np.linspace(0.5, 1.5, 6), hidden @ np.linspace(1.5, -0.2, 6))
+
+
+def seasons(seed: int) -> Sample:
+    """A cycle that repeats four times along one control, on a trend."""
+    rng = np.random.default_rng(seed)
+    x = np.column_stack([rng.uniform(0, 4, 1500), rng.normal(size=(1500, 4))])
+    cycle = np.sin(2 * np.pi * x[:, 0])
+    return sample(rng, x, cycle + 0.3 * x[:, 0] + x[:, 1], 1.5 * cycle + x[:, 1] + x[:, 2])
+
+
+def rings(seed: int) -> Sample:
+    """Distance from a centre, and the larger of two controls."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(1500, 6))
+    radius, larger = np.hypot(x[:, 0], x[:, 1]), np.maximum(x[:, 2], x[:, 3])
+    return sample(rng, x, np.cos(2 * radius) + larger, 1.0 * (radius < 1) + 1.5 * larger)
+
+
+HELD_OUT = {"earnings": earnings, "random network": network, "seasons": seasons, "rings": rings}

@@ -16,8 +16,10 @@ from augmented_dml._core.problem import Array, Indices
 __all__ = [
     "Sample",
     "exponential",
+    "curved_response",
     "make_binary",
     "make_clustered",
+    "make_curved",
     "make_levels",
     "make_linear",
     "make_paper",
@@ -163,6 +165,25 @@ def make_varying(n: int = 2000, *, random_state: Seed = None) -> Sample:
     s = _continuous(rng, x, _bent_m(x), _quadratic_g(x), 0.0)
     theta = np.array([0.5, 0.4, -0.3])
     return Sample(s.y + (theta[0] + x[:, :2] @ theta[1:]) * s.t, s.t, x, theta, s.m, s.g)
+
+
+def curved_response(t: Array | float, x: Array) -> Array:
+    """The mean outcome of :func:`make_curved` at dose t: a parabola whose shape depends on X₂."""
+    level = x[:, 2] - 5
+    return np.sin(x[:, 0]) + 0.5 * x[:, 1] + (0.3 + 0.1 * level) * t - (0.2 + 0.04 * level) * t**2
+
+
+def make_curved(n: int = 5000, *, random_state: Seed = None) -> Sample:
+    """A quadratic response whose shape depends on a control with the levels 1 to 9.
+
+    No single number describes the effect, so ``theta`` is the mean slope at the observed doses.
+    """
+    rng = np.random.default_rng(random_state)
+    x = np.column_stack([rng.normal(size=(n, 2)), rng.integers(1, 10, size=n)])
+    m = np.tanh(x[:, 0]) + 0.5 * x[:, 1]
+    t = m + 1.5 * rng.normal(size=n)
+    y = curved_response(t, x) + rng.normal(size=n)
+    return Sample(y, t, x, 0.3, m, curved_response(0.0, x))
 
 
 def make_two_treatments(n: int = 2000, *, random_state: Seed = None) -> Sample:

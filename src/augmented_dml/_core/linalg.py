@@ -39,7 +39,7 @@ def orthonormal_span(columns: Array, root_weights: Array, *, constant: bool) -> 
     return np.column_stack([root_weights / np.sqrt(mass), span]), np.vstack([first_row, other_rows])
 
 
-def independent_columns(basis: Array) -> tuple[Indices, Array]:
+def independent_columns(basis: Array, *, warn: bool = True) -> tuple[Indices, Array]:
     """Drop the redundant columns of φ.
 
     Returns the kept columns' positions, and the matrix that turns their coefficients into the
@@ -52,11 +52,12 @@ def independent_columns(basis: Array) -> tuple[Indices, Array]:
     rank = int((np.abs(np.diag(triangle)) > RANK_TOLERANCE).sum())
     if rank == basis.shape[1]:
         return np.arange(rank), np.eye(rank)
-    warnings.warn(
-        "The effect's features are collinear. Predicted effects are unaffected, but single "
-        "coefficients are not identified; drop the redundant features to interpret them.",
-        AugmentedDMLWarning,
-        stacklevel=2,
-    )
+    if warn:
+        warnings.warn(
+            "The effect's features are collinear. Predicted effects are unaffected, but single "
+            "coefficients are not identified; drop the redundant features to interpret them.",
+            AugmentedDMLWarning,
+            stacklevel=2,
+        )
     kept = np.sort(order[:rank])
     return kept, np.linalg.pinv(np.linalg.lstsq(basis[:, kept], basis, rcond=None)[0])

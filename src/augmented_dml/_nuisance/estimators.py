@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -110,6 +111,12 @@ def draw_seed(random_state: RandomState) -> int:
             "random_state must be None, an integer from 0 to 2**32 - 1 or a "
             f"numpy.random.RandomState, not {random_state!r}."
         ) from error
+
+
+def integer_seed(random_state: Any) -> int:
+    """An integer as it is, so that a recorded seed repeats the work; otherwise a drawn one."""
+    drawn = draw_seed(random_state)
+    return int(random_state) if isinstance(random_state, Integral) else drawn
 
 
 def unset_seeds(estimator: Estimator) -> list[str]:

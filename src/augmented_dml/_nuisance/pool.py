@@ -108,7 +108,7 @@ def fit_pool(
     fitter: CrossFitter,
     *,
     m: Source,
-    l: Source | None,  # noqa: E741
+    l: Source | None,
     g: Learner | None,
     extra: Sequence[Learner],
 ) -> Stage:

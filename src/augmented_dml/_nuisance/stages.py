@@ -69,7 +69,7 @@ class Stage:
     slopes: Fitted | None = None
     rivals: Fitted | None = None
     anchor: Array | None = None
-    l: Fitted | None = None  # noqa: E741
+    l: Fitted | None = None
     members: list[PoolMember] = field(default_factory=list)
     echo: Array | None = None
 
@@ -107,7 +107,7 @@ def fit_stage(
     fitter: CrossFitter,
     *,
     m: Source,
-    l: Source | None,  # noqa: E741
+    l: Source | None,
     g: Source | None,
 ) -> Stage:
     """Fit what ``method`` needs. Predictions of g are used as they are."""

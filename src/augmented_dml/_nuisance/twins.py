@@ -20,6 +20,7 @@ from sklearn.linear_model import (
 from sklearn.pipeline import Pipeline
 
 from augmented_dml._nuisance.estimators import SEARCHES, Estimator, describe, predicts_classes
+from augmented_dml._nuisance.fitted import Learner
 from augmented_dml.errors import AugmentedDMLWarning
 
 # Parameters that a classifier and its regressor both have, but with different meanings.
@@ -61,6 +62,11 @@ def as_regressor(estimator: Estimator) -> Estimator:
         return HistGradientBoostingRegressor(max_depth=3)
     shared = params.keys() & twin().get_params(deep=False).keys() - _CLASS_SPECIFIC
     return twin(**{key: as_regressor(params[key]) for key in shared})
+
+
+def regressor_twin(learner: Learner) -> Learner:
+    """:func:`as_regressor` on each fold's estimator."""
+    return Learner(learner.name, tuple(map(as_regressor, learner.estimators)))
 
 
 def _linear(estimator: Estimator) -> Estimator:

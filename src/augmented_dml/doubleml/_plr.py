@@ -16,13 +16,14 @@ from augmented_dml._core.identification import check_data, check_rows, check_tre
 from augmented_dml._core.linalg import independent_columns
 from augmented_dml._core.options import Method, OutcomeMode, Score, resolve_method
 from augmented_dml._core.problem import Array, Problem, normalise_weights
-from augmented_dml._core.scores import alignment, solve
+from augmented_dml._core.scores import alignment
 from augmented_dml._core.variance import standard_error
 from augmented_dml._nuisance.crossfit import CrossFitter, Folds, draw_folds
 from augmented_dml._nuisance.estimators import Estimator, RandomState, draw_seed, seeded
 from augmented_dml._nuisance.fitted import Fitted, Learner
 from augmented_dml._nuisance.pool import Pool, pool_learners, pool_table
 from augmented_dml._nuisance.progress import progress
+from augmented_dml._nuisance.sources import Sources
 from augmented_dml._nuisance.stages import PoolMember
 from augmented_dml._nuisance.state import all_or_nothing, drawing_from
 from augmented_dml._nuisance.twins import as_regressor
@@ -38,7 +39,7 @@ class _Run:
 
     alignment: float
     external: bool
-    sources: _sources.Sources | None = None
+    sources: Sources | None = None
     members: list[PoolMember] | None = None
     m_memorises: bool = False
 
@@ -249,8 +250,8 @@ class AugmentedPLR(DoubleMLPLR):
         if sources.method in (Method.ADML, Method.Z) and isinstance(sources.l, Fitted):
             message = "g mode fits its own outcome model; the external ml_l is only reported."
             warnings.warn(message, AugmentedDMLWarning, stacklevel=2)
-        stage = sources.fit(problem, self._fitter(x, smpls, keep_models=return_models))
-        solution = solve(sources.method, problem, stage.predictions)
+        fitter = self._fitter(x, smpls, keep_models=return_models)
+        stage, solution = sources.estimate(problem, fitter)
         tau = alignment(problem, stage.m.values)[0]
         self._runs[index] = _Run(tau, external, sources, stage.members, stage.m.memorises)
         record = _results.nuisance_record(problem, stage, solution)
@@ -360,8 +361,7 @@ class AugmentedPLR(DoubleMLPLR):
                 if not sources.pool:
                     m_hat = self.predictions["ml_m"][:, rep]
                     sources = replace(sources, m=Fitted(m_hat, memorises=run.m_memorises))
-                stage = sources.fit(problem, self._fitter(x, folds))
-                solutions.append(solve(sources.method, problem, stage.predictions))
+                solutions.append(sources.estimate(problem, self._fitter(x, folds))[1])
         reported = expand[: basis.shape[1]]
         return AugmentedBLP(
             problem, solutions, reported, basis.columns, is_gate=is_gate, seed=self._seed
@@ -460,8 +460,7 @@ class AugmentedPLR(DoubleMLPLR):
         n_folds = self._n_folds_per_cluster if self._is_cluster_data else self.n_folds
         folds = draw_folds(self.n_obs, max(n_folds, 2), seed, clusters)
         fitter = CrossFitter(x, folds, weights=self._weights, clusters=clusters)
-        stage = _sources.gather(method, named, {}, []).fit(problem, fitter)
-        theta = solve(method, problem, stage.predictions).theta
+        theta = _sources.gather(method, named, {}, []).estimate(problem, fitter)[1].theta
         return {**tuned, "ml_g": tuner("ml_g", best["ml_g"], y - t @ theta)}
 
 

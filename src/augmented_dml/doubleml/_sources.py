@@ -9,32 +9,13 @@ from sklearn.base import clone
 from augmented_dml._core.options import Method
 from augmented_dml._core.problem import Array, Problem
 from augmented_dml._core.scores import Coefficients
-from augmented_dml._nuisance.crossfit import CrossFitter
 from augmented_dml._nuisance.estimators import Estimator, seeded
 from augmented_dml._nuisance.fitted import Fitted, Learner
-from augmented_dml._nuisance.pool import fit_pool
-from augmented_dml._nuisance.stages import FoldModels, Source, Stage, fit_stage
+from augmented_dml._nuisance.sources import Sources
+from augmented_dml._nuisance.stages import FoldModels
 from augmented_dml._nuisance.twins import as_regressor
 from augmented_dml.doubleml._host import is_placeholder
 from augmented_dml.errors import InputError
-
-
-@dataclass(frozen=True)
-class Sources:
-    """What one treatment and one repetition are fitted from."""
-
-    method: Method
-    m: Source
-    l: Source | None  # noqa: E741
-    g: Source | None
-    pool: list[Learner]
-
-    def fit(self, problem: Problem, fitter: CrossFitter) -> Stage:
-        """Fit the first stage."""
-        if self.pool:
-            assert not isinstance(self.g, Fitted)
-            return fit_pool(problem, fitter, m=self.m, l=self.l, g=self.g, extra=self.pool)
-        return fit_stage(self.method, problem, fitter, m=self.m, l=self.l, g=self.g)
 
 
 def learner(model: Any, name: str, treatment: str, rep: int, seed: int | None) -> Learner | None:
@@ -73,14 +54,14 @@ def gather(
 ) -> Sources:
     """Prefer external predictions to learners, and refuse when the score lacks something."""
     given = {name: Fitted(v[:, None]) for name, v in external.items() if v is not None}
-    m, l, g = (given.get(name, learners.get(name)) for name in ("ml_m", "ml_l", "ml_g"))  # noqa: E741
+    m, l, g = (given.get(name, learners.get(name)) for name in ("ml_m", "ml_l", "ml_g"))
     if "ml_g" in given:
         if pool or not method.fits_g:
             raise InputError(
                 "External predictions of ml_g are used as they are, which leaves nothing for "
                 f"{'a pool' if pool else 'outcome_mode=l'} to do. Drop one or the other."
             )
-        method, l = method.given_g(), given.get("ml_l")  # noqa: E741
+        method, l = method.given_g(), given.get("ml_l")
     needs_l = not method.fits_g and "ml_g" not in given
     needs_l |= method is Method.IV_ONE_STEP and "ml_g" not in given
     if m is None or (needs_l and l is None):

@@ -12,8 +12,9 @@ from augmented_dml._core.problem import Array, Predictions, Problem
 from augmented_dml._nuisance.crossfit import CrossFitter
 from augmented_dml._nuisance.estimators import SEARCHES, Estimator, predicts_classes
 from augmented_dml._nuisance.fitted import Learner, predict_columns
-from augmented_dml._nuisance.pool import fit_pool, hold_contest
-from augmented_dml._nuisance.stages import FoldModels, PoolMember, Stage, fit_stage
+from augmented_dml._nuisance.pool import hold_contest
+from augmented_dml._nuisance.sources import Sources
+from augmented_dml._nuisance.stages import FoldModels, PoolMember, Stage
 from augmented_dml.econml import _host
 
 
@@ -50,20 +51,19 @@ class Candidates:
     """The learners to choose from for each role, and the pool."""
 
     m: list[Learner]
-    l: list[Learner]  # noqa: E741
+    l: list[Learner]
     g: list[Learner]
     pool: list[Learner]
 
-    def fit(self, method: Method, problem: Problem, fitter: CrossFitter) -> Stage:
-        """Choose each learner on its own target, then fit one outcome's first stage."""
-        m, l = fitter.best(self.m, problem.t), fitter.best(self.l, problem.y)  # noqa: E741
+    def choose(self, method: Method, problem: Problem, fitter: CrossFitter) -> Sources:
+        """Choose each learner on its own target, for one outcome."""
+        m, l = fitter.best(self.m, problem.t), fitter.best(self.l, problem.y)
         if self.pool:
-            return fit_pool(problem, fitter, m=m, l=l, g=None, extra=[*self.g, *self.m, *self.pool])
-        g = self.g[0] if method.fits_g else None
-        if method.fits_g and len(self.g) > 1:
-            start = fit_stage(Method.PARTIALLING_OUT, problem, fitter, m=m, l=l, g=None)
-            g = self.g[hold_contest(problem, fitter, self.g, start).winner]
-        return fit_stage(method, problem, fitter, m=m, l=l, g=g)
+            return Sources(method, m, l, None, [*self.g, *self.m, *self.pool])
+        if len(self.g) <= 1:
+            return Sources(method, m, l, self.g[0] if self.g else None)
+        start = Sources(Method.PARTIALLING_OUT, m, l, None).fit(problem, fitter)
+        return Sources(method, m, l, self.g[hold_contest(problem, fitter, self.g, start).winner])
 
 
 @dataclass(frozen=True)
@@ -124,8 +124,8 @@ def cross_fit(
     method: Method, learners: Candidates, y: Array, t: Array, template: Problem, fitter: CrossFitter
 ) -> Pass:
     """Fit every outcome on shared folds; ``template`` holds all but the outcome."""
-    outcomes = y.reshape(len(y), -1).T
-    stages = [learners.fit(method, replace(template, y=outcome), fitter) for outcome in outcomes]
+    problems = [replace(template, y=outcome) for outcome in y.reshape(len(y), -1).T]
+    stages = [learners.choose(method, each, fitter).fit(each, fitter) for each in problems]
     models = [FoldStage(stages, fold) for fold in range(len(fitter.folds))]
     scores = []
     for model, (_, test) in zip(models, fitter.folds, strict=True):

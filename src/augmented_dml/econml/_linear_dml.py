@@ -16,7 +16,7 @@ from augmented_dml._core.options import Method, OutcomeMode, Score, resolve_meth
 from augmented_dml._core.problem import Array, Indices, Problem, cluster_codes, normalise_weights
 from augmented_dml._core.scores import alignment
 from augmented_dml._nuisance.crossfit import CrossFitter, Folds
-from augmented_dml._nuisance.estimators import Estimator, RandomState, draw_seed, seeded
+from augmented_dml._nuisance.estimators import RandomState, draw_seed, seeded
 from augmented_dml._nuisance.fitted import Learner
 from augmented_dml._nuisance.pool import Pool, pool_learners, pool_table
 from augmented_dml._nuisance.progress import progress
@@ -171,6 +171,7 @@ class AugmentedLinearDML(LinearDML):
                     AugmentedDMLWarning,
                     stacklevel=2,
                 )
+            self._is_clustered = groups is not None
             self._splits: list[tuple[Folds, Indices]] = []
             self._pools: dict[tuple[object, ...], list[PoolMember]] = {}
             super().fit(
@@ -235,12 +236,11 @@ class AugmentedLinearDML(LinearDML):
 
     def _candidates(self, seed: int) -> Candidates:
         m = _host.candidates("model_t", self.model_t, discrete=self.discrete_treatment, seed=seed)
-        l = _host.candidates("model_y", self.model_y, discrete=self.discrete_outcome, seed=seed)  # noqa: E741
+        l = _host.candidates("model_y", self.model_y, discrete=self.discrete_outcome, seed=seed)
         if self.model_g is not None:
             g = _host.candidates("model_g", self.model_g, discrete=False, seed=seed)
         elif self._method.fits_g:
-            regressors: list[Estimator] = [as_regressor(each.estimators[0]) for each in l]
-            g = [Learner.of("model_y", seeded(regressor, seed)) for regressor in regressors]
+            g = [Learner.of("model_y", seeded(as_regressor(e.estimators[0]), seed)) for e in l]
         else:
             g = []
         for learners, discrete, remedy in (

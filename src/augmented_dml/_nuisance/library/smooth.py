@@ -11,6 +11,9 @@ from augmented_dml._nuisance.library.base import LibraryRegressor, subsample
 _KNOTS = 8
 _INTERACTING = 10
 _CENTRES = 120
+# Each kernel's fit shows the next one where to look. The early ones also look everywhere else,
+# with these shares of the average direction's weight.
+_BLURS = (0.5, 0.05, 0.0)
 # The penalties are learnt on at most this many rows; the coefficients use all.
 _TUNING_ROWS = 8000
 _CHUNK = 8000
@@ -113,11 +116,11 @@ class SmoothSurface(LibraryRegressor):
             strong = _strong_products(xs, ws * (ys - self._predict(xs)))
             products = [_Products(*pairs), *strong]
             self._tune([*self.blocks_, *products], xs, ys, ws)
-            for _ in range(2):
-                kernel = _Kernel.of(xs, _metric(self._gradient_moments(xs), xs), rng)
+            for blur in _BLURS:
+                kernel = _Kernel.of(xs, _metric(self._gradient_moments(xs), blur, xs), rng)
                 others = [block for block in self.blocks_ if not isinstance(block, _Kernel)]
                 self._tune([*others, kernel], xs, ys, ws)
-                if self.blocks_[-1] is not kernel:
+                if self.blocks_[-1] is not kernel and blur < _BLURS[0]:
                     break
         if len(rows) < len(y):
             self._solve(*self._moments(x, y, w))
@@ -174,14 +177,14 @@ class SmoothSurface(LibraryRegressor):
         self._solve(means[with_target], gram[np.ix_(on, on)], with_y[with_target])
 
     def _gradient_moments(self, x: Array) -> Array:
-        """The covariance of the current fit's gradient, plus a little of its squared mean."""
+        """The covariance of the current fit's gradient, plus half its squared mean."""
         points, step = x[:: len(x) // 100 + 1], 0.3 * np.eye(x.shape[1])
         up, down = (
             self._predict((points[:, None] + sign * step).reshape(-1, x.shape[1])) for sign in (1, -1)
         )
         gradient = (up - down).reshape(len(points), -1)
         mean = gradient.mean(axis=0)
-        return gradient.T @ gradient / len(points) - 0.8 * np.outer(mean, mean)
+        return gradient.T @ gradient / len(points) - 0.5 * np.outer(mean, mean)
 
 
 def _pairs(count: int) -> tuple[Indices, ...]:
@@ -197,10 +200,10 @@ def _strong_products(x: Array, weighted_residual: Array) -> list[_Products]:
     return [_Products(first[[i]], second[[i]]) for i in best if chi2[i] > 2 * np.log(len(chi2)) + 4]
 
 
-def _metric(moments: Array, x: Array) -> Array:
+def _metric(moments: Array, blur: float, x: Array) -> Array:
     """A map that stretches the directions in which the fit changes, to a fixed total spread."""
     values, vectors = np.linalg.eigh(moments)
-    metric = vectors * np.sqrt(values.clip(min=0) + 1e-12)
+    metric = vectors * np.sqrt(values.clip(min=0) + blur * values.mean() + 1e-12)
     return metric * np.sqrt(1.5 / (x @ metric).var(axis=0).sum())
 
 

@@ -1,0 +1,1 @@
+"""The audit: reading an analysis, challenging it, and holding the result."""

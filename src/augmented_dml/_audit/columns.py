@@ -1,0 +1,152 @@
+"""Finding columns by name, and reading each as numbers or as categories."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from augmented_dml._core.problem import Array
+from augmented_dml._nuisance.analysis import Control
+from augmented_dml.errors import InputError
+
+MAX_LEVELS = 100
+
+_MISSING = {"", ".", "na", "n/a", "#n/a", "nan", "null", "<na>"}
+_FLAGS = {"true": 1.0, "yes": 1.0, "treated": 1.0, "false": 0.0, "no": 0.0, "control": 0.0}
+# Digits with separators, a sign, a currency or a percent sign: a number in somebody's notation.
+_NUMBER_LIKE = r"[-+(<>'\s$€£¥]*(?:[a-z]{3} )?[.,]?\d[\d.,'’_\s]*(?:e[-+]?\d+)?[-)\s%$€£¥]*"
+_DATE = r"\d{1,2}\.\d{1,2}\.(?:\d\d|\d{4})"
+
+
+def plain_name(name: object) -> str:
+    """A name without its case, its spacing, or the difference between spaces and underscores."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
+
+
+def unknown_column(name: object, names: Iterable[object]) -> InputError:
+    """The error for a misspelt column, with a suggestion."""
+    known = {plain_name(each): each for each in names}
+    close = difflib.get_close_matches(plain_name(name), known, n=1)
+    shown = ", ".join(repr(each) for each in list(known.values())[:20])
+    hint = f"Did you mean {known[close[0]]!r}?" if close else f"The columns include {shown}."
+    return InputError(f"There is no column {name!r}. {hint}")
+
+
+class Table:
+    """A pandas or polars frame, read one column at a time and never changed."""
+
+    def __init__(self, data: Any, decimal: str = ".") -> None:
+        if decimal not in (".", ","):
+            raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
+        self.decimal = decimal
+        if not isinstance(data, pd.DataFrame):
+            try:
+                frame = nw.from_native(data, eager_only=True)
+            except TypeError as error:
+                raise InputError(
+                    f"Expected a pandas or polars DataFrame, not {type(data).__name__}."
+                ) from error
+            data = pd.DataFrame({name: _to_pandas(frame[name]) for name in frame.columns})
+        self.frame: pd.DataFrame = data
+        self.names = list(data.columns)
+
+    def find(self, name: object) -> Any:
+        """The column's own name. Case and spacing count only where they tell two apart."""
+        matches = [each for each in self.names if each == name] or [
+            each for each in self.names if plain_name(each) == plain_name(name)
+        ]
+        if not matches:
+            raise unknown_column(name, self.names)
+        if len(matches) > 1:
+            raise InputError(f"Several columns are called {name!r}. Give each its own name.")
+        return matches[0]
+
+    def numbers(self, name: Any, role: str) -> Array:
+        """A column that must be numeric; true and false, or yes and no, count as 1 and 0."""
+        values = self._as_numbers(name)
+        if values is None:
+            examples = ", ".join(map(repr, self._text(name).dropna().unique()[:3]))
+            raise InputError(
+                f"The {role} {name!r} holds text ({examples}). Code it as numbers, "
+                "such as 1 and 0 for two groups."
+            )
+        return values
+
+    def codes(self, name: Any) -> tuple[Array, tuple[str, ...]]:
+        """Positions in the column's levels, in order of appearance; NaN where missing."""
+        codes, levels = pd.factorize(self._text(name))
+        return np.where(codes < 0, np.nan, codes), tuple(levels)
+
+    def control(self, name: Any, *, categorical: bool) -> Control:
+        """A control: numbers if it holds numbers, otherwise categories."""
+        if not (categorical or isinstance(self.frame[name].dtype, pd.CategoricalDtype)):
+            values = self._as_numbers(name)
+            if values is not None:
+                return Control(str(name), values)
+        codes, levels = self.codes(name)
+        if len(levels) > MAX_LEVELS:
+            raise InputError(
+                f"The control {name!r} has {len(levels):,} categories, and the limit is "
+                f"{MAX_LEVELS}. If it is an identifier, list the controls without it (--controls) "
+                "or make it the cluster (--cluster); otherwise merge its rare categories."
+            )
+        return Control(str(name), codes, levels)
+
+    def _text(self, name: Any) -> pd.Series:
+        text = self.frame[name].astype("string").str.strip().str.lower()
+        return text.mask(text.isin(_MISSING))
+
+    def _as_numbers(self, name: Any) -> Array | None:
+        """The column's numbers, or None if it is text. A mixture is refused."""
+        column = self.frame[name]
+        if pd.api.types.is_datetime64_any_dtype(column):
+            column = (column - column.min()) / pd.Timedelta(days=1)
+        if pd.api.types.is_numeric_dtype(column):
+            values = column.to_numpy(dtype=float, na_value=np.nan)
+        else:
+            text = self._text(name).str.replace("−", "-")
+            present = text.notna().to_numpy()
+            if text[present].isin(_FLAGS).all():
+                return text.map(_FLAGS).to_numpy(dtype=float, na_value=np.nan)
+            # Swapping the marks makes a point unreadable where the comma is the decimal mark.
+            swapped = text.str.translate(str.maketrans(",.", ".,")) if self.decimal == "," else text
+            parsed = pd.to_numeric(swapped.astype(object), errors="coerce")
+            values = parsed.to_numpy(dtype=float, na_value=np.nan)
+            unread = present & np.isnan(values)
+            if unread.any():
+                return self._refuse_mixture(name, text, unread)
+        if np.isinf(values).any():
+            row = np.argmax(np.isinf(values)) + 1
+            raise InputError(f"Column {name!r} is infinite in data row {row}. Correct that value.")
+        return values
+
+    def _refuse_mixture(self, name: Any, text: pd.Series, unread: Any) -> None:
+        odd = text[unread]
+        like = (odd.str.fullmatch(_NUMBER_LIKE) & ~odd.str.fullmatch(_DATE)).sum()
+        numeric = text.count() - len(odd) + like
+        distinct = text.nunique() - odd.nunique()
+        if 2 * numeric < text.count() and distinct < 10:
+            return
+        value = odd.iloc[0]
+        remedy = "Correct it, leave it empty if it is missing, or name the column in --categorical."
+        if "," in value and self.decimal == ".":
+            remedy = "For decimal commas use --decimal ','; remove any thousands separators."
+        elif "." in value and self.decimal == ",":
+            remedy = "Remove any thousands separators, or leave out --decimal ','."
+        raise InputError(
+            f"Column {name!r} holds numbers, but {value!r} in data row {np.argmax(unread) + 1} "
+            f"cannot be read as one. {remedy}"
+        )
+
+
+def _to_pandas(series: Any) -> pd.Series:
+    if series.dtype == nw.Categorical or series.dtype == nw.Enum:
+        return pd.Series(series.to_list(), dtype="category")
+    if series.dtype.is_numeric() or series.dtype == nw.Boolean:
+        return pd.Series(series.cast(nw.Float64).to_numpy())
+    return pd.Series(series.to_numpy())

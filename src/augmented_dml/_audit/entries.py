@@ -1,0 +1,160 @@
+"""The audit's three entry points."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from augmented_dml._audit.columns import Table
+from augmented_dml._audit.frames import (
+    Columns,
+    LearnerName,
+    Names,
+    Roles,
+    named_learner,
+    with_learners,
+    with_predictions,
+)
+from augmented_dml._audit.result import Audit
+from augmented_dml._audit.run import run_audit
+from augmented_dml._fits import read_fit
+from augmented_dml._nuisance.estimators import Estimator, RandomState, integer_seed
+from augmented_dml._nuisance.pool import Pool
+from augmented_dml._nuisance.progress import progress
+from augmented_dml.errors import InputError
+
+
+def audit(
+    fit: Any,
+    *,
+    Y: Any = None,
+    T: Any = None,
+    X: Any = None,
+    W: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    challenger: Pool = "auto",
+    tolerance: float = 0.5,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+) -> Audit:
+    """Ask whether a fitted estimate rests on a wrong treatment or outcome model.
+
+    The analysis is repeated with a pool of flexible learners on the same folds. It is
+    ``"sensitive"`` if the estimate moves significantly, and by more than ``tolerance``. The
+    audit compares the models tried; it does not test for unmeasured confounding.
+
+    Parameters
+    ----------
+    fit : DoubleMLPLR or LinearDML
+        Fitted, stock or ours. It is left untouched.
+    Y, T, X, W, groups, sample_weight
+        What a ``LinearDML`` was fitted on, unless it cached its values.
+    challenger : "auto" or list of estimators
+        The pool, which the user's own learners join.
+    tolerance : float
+        The smallest move that counts, in reported standard errors.
+    random_state : int, optional
+        The result records the seed in any case.
+    n_jobs : int, optional
+        How many fits joblib runs at once.
+    """
+    seed = integer_seed(random_state)
+    data = {"Y": Y, "T": T, "X": X, "W": W, "groups": groups, "sample_weight": sample_weight}
+    with progress("Auditing"):
+        return run_audit(read_fit(fit, data, seed=seed, n_jobs=n_jobs), challenger, tolerance, seed)
+
+
+def audit_frame(
+    data: Any,
+    *,
+    outcome: str,
+    treatment: Names,
+    controls: Names | None = None,
+    cluster: Names | None = None,
+    weights: str | None = None,
+    model_y: LearnerName | Estimator = "linear",
+    model_t: LearnerName | Estimator = "linear",
+    categorical: Names = (),
+    drop_missing: bool = False,
+    decimal: str = ".",
+    challenger: Pool = "auto",
+    tolerance: float = 0.5,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+) -> Audit:
+    """Audit the usual analysis of a table: partialling out on five folds. It needs no host.
+
+    Parameters
+    ----------
+    data : pandas or polars DataFrame
+    outcome, treatment, controls, cluster, weights
+        Column names. Controls default to all other columns; text becomes categories.
+    model_y, model_t : {"linear", "lasso", "forest", "boosting"} or estimator
+        The learners under audit.
+    categorical
+        Numeric controls to treat as categories.
+    drop_missing : bool
+        Drop incomplete rows. Otherwise a missing control is marked by an indicator, and any
+        other missing value is an error.
+    decimal : {".", ","}
+        The decimal mark of numbers stored as text.
+    challenger, tolerance, random_state, n_jobs
+        As in :func:`audit`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from augmented_dml.datasets import make_paper
+    >>> sample = make_paper(1000, random_state=0)
+    >>> data = pd.DataFrame({"y": sample.y, "t": sample.t, "x": sample.x[:, 0]})
+    >>> audit_frame(data, outcome="y", treatment="t", random_state=0).verdict
+    'sensitive'
+    """
+    seed = integer_seed(random_state)
+    m, l = named_learner("model_t", model_t, seed), named_learner("model_y", model_y, seed)
+    roles = Roles(outcome, treatment, controls, cluster, weights, categorical, drop_missing)
+    columns = Columns(Table(data, decimal), roles)
+    analyses = [with_learners(columns.start(t, seed, n_jobs), m, l) for t in columns.treatments]
+    return run_audit(analyses, challenger, tolerance, seed)
+
+
+def audit_predictions(
+    data: Any,
+    *,
+    outcome: str,
+    treatment: str,
+    m_hat: str | ArrayLike,
+    l_hat: str | ArrayLike | None = None,
+    g_hat: str | ArrayLike | None = None,
+    fold: str | ArrayLike | None = None,
+    controls: Names | None = None,
+    cluster: Names | None = None,
+    weights: str | None = None,
+    categorical: Names = (),
+    drop_missing: bool = False,
+    decimal: str = ".",
+    challenger: Pool = "auto",
+    tolerance: float = 0.5,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+) -> Audit:
+    """Audit out-of-fold predictions exported from R, Stata or elsewhere. It needs no host.
+
+    Parameters
+    ----------
+    m_hat, l_hat, g_hat : column name or array
+        Predictions of E[T|X], E[Y|X] and g. With ``g_hat`` the score is IV-type, and
+        otherwise partialling out.
+    fold : column name or array, optional
+        Each row's test fold, for the challenger to share.
+
+    The other parameters are those of :func:`audit_frame`.
+    """
+    seed = integer_seed(random_state)
+    extras = {"m_hat": m_hat, "l_hat": l_hat, "g_hat": g_hat, "fold": fold}
+    roles = Roles(outcome, treatment, controls, cluster, weights, categorical, drop_missing, extras)
+    columns = Columns(Table(data, decimal), roles)
+    if len(columns.treatments) > 1:
+        raise InputError("Exported predictions belong to one treatment. Audit each in turn.")
+    start = columns.start(columns.treatments[0], seed, n_jobs)
+    return run_audit([with_predictions(start, columns.extras)], challenger, tolerance, seed)

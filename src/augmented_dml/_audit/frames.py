@@ -1,0 +1,257 @@
+"""From a table with column names to analyses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.linear_model import LassoCV, LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from augmented_dml._audit.columns import Table
+from augmented_dml._core.identification import check_rows
+from augmented_dml._core.options import Method
+from augmented_dml._core.problem import Array, Problem, cluster_codes, normalise_weights
+from augmented_dml._nuisance.analysis import Analysis, Control
+from augmented_dml._nuisance.crossfit import CrossFitter, Folds, draw_folds
+from augmented_dml._nuisance.estimators import Estimator, seeded
+from augmented_dml._nuisance.fitted import Fitted, Learner
+from augmented_dml._nuisance.sources import Sources
+from augmented_dml._nuisance.twins import regressor_twin
+from augmented_dml.errors import InputError
+
+MAX_ROWS = 2_000_000
+MAX_COLUMNS = 2_000
+MAX_CELLS = 100_000_000
+MAX_FOLDS = 20
+N_FOLDS = 5
+
+LearnerName = Literal["linear", "lasso", "forest", "boosting"]
+Names = str | Sequence[str]
+
+_REFIT = """# data: your table, as a pandas frame
+import pandas as pd
+from doubleml import DoubleMLData
+from sklearn.linear_model import LinearRegression
+from augmented_dml.doubleml import AugmentedPLR
+
+x = pd.get_dummies(data[{controls!r}]{categories}).astype(float)
+arrays = DoubleMLData.from_arrays(x.fillna(x.mean()), data[{y!r}], data[{t!r}]{clusters})
+ols = LinearRegression()
+refit = AugmentedPLR(arrays, ols, ols, pool="auto", random_state=0{weights}).fit()
+print(refit.summary)"""
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Which column is what. ``extras`` names further numeric columns, or gives their values."""
+
+    outcome: str
+    treatment: Names
+    controls: Names | None = None
+    cluster: Names | None = None
+    weights: str | None = None
+    categorical: Names = ()
+    drop_missing: bool = False
+    extras: dict[str, Any] = field(default_factory=dict)
+
+
+def named_learner(role: str, learner: LearnerName | Estimator, seed: int) -> Learner:
+    """A learner from its name, or the estimator as it is."""
+    if isinstance(learner, str) and learner in get_args(LearnerName):
+        learner = {
+            # Unscaled, least squares drops a control whose units are far smaller than another's.
+            "linear": make_pipeline(StandardScaler(), LinearRegression()),
+            "lasso": make_pipeline(StandardScaler(), LassoCV()),
+            "forest": RandomForestRegressor(min_samples_leaf=5, max_features=0.5),
+            "boosting": HistGradientBoostingRegressor(),
+        }[learner]
+    elif not hasattr(learner, "fit") or isinstance(learner, type):
+        raise InputError(
+            f"Unknown {role} {learner!r}. Choose one of {', '.join(get_args(LearnerName))}, "
+            "or give a scikit-learn estimator."
+        )
+    return Learner.of(role, seeded(learner, seed))
+
+
+def _listed(names: Any) -> list[Any]:
+    return [] if names is None else [names] if isinstance(names, str | int) else list(names)
+
+
+class Columns:
+    """The columns that an audit uses, as arrays on the rows that it keeps."""
+
+    def __init__(self, table: Table, roles: Roles) -> None:
+        n = len(table.frame)
+        if n > MAX_ROWS:
+            raise InputError(f"The table has {n:,} rows; the limit is {MAX_ROWS:,}. Take a sample.")
+        check_rows(n)
+        self.outcome = table.find(roles.outcome)
+        self.treatments = [table.find(name) for name in _listed(roles.treatment)]
+        self.clusters = [table.find(name) for name in _listed(roles.cluster)]
+        self.weights = None if roles.weights is None else table.find(roles.weights)
+        if len(self.clusters) > 2 or not self.treatments:
+            raise InputError("Name at least one treatment, and at most two cluster columns.")
+        extras = {k: table.find(v) for k, v in roles.extras.items() if isinstance(v, str)}
+        self.notes: list[str] = []
+
+        self.values = {self.outcome: table.numbers(self.outcome, "outcome")}
+        self.values |= {name: table.numbers(name, "treatment") for name in self.treatments}
+        if len(self.values) <= len(self.treatments):
+            raise InputError("The outcome and each treatment must be different columns.")
+        if self.weights is not None:
+            self.values[self.weights] = table.numbers(self.weights, "weight")
+        self.values |= {name: table.numbers(name, role) for role, name in extras.items()}
+        self.labels = {name: table.codes(name)[0] for name in self.clusters}
+        self.extras = {
+            role: self.values[extras[role]] if role in extras else _vector(role, given, n)
+            for role, given in roles.extras.items()
+            if given is not None
+        }
+        self.controls = self._read_controls(table, roles, forbidden=[*extras.values()])
+        self._keep_rows(drop_missing=roles.drop_missing)
+
+    def _read_controls(self, table: Table, roles: Roles, forbidden: list[Any]) -> list[Control]:
+        if roles.controls is None:
+            taken = {*self.values, *self.clusters}
+            names = [table.find(name) for name in table.names if name not in taken]
+        else:
+            names = list(dict.fromkeys(table.find(name) for name in _listed(roles.controls)))
+        for name in names:
+            if name in (self.outcome, *self.treatments, *forbidden):
+                raise InputError(f"{name!r} cannot be a control too. Take it out of the controls.")
+        _check_width(len(table.frame), len(names))
+        categorical = {table.find(name) for name in _listed(roles.categorical)}
+        controls = [table.control(name, categorical=name in categorical) for name in names]
+        if empty := [c.name for c in controls if np.isnan(c.values).all()]:
+            self.notes.append(f"Empty columns were left out: {', '.join(empty)}.")
+        controls = [control for control in controls if control.name not in empty]
+        if not controls:
+            raise InputError("There are no controls, so there are no models to audit. Name some.")
+        _check_width(len(table.frame), sum(len(c.levels or "x") for c in controls))
+        return controls
+
+    def _keep_rows(self, *, drop_missing: bool) -> None:
+        required = self.values | self.labels
+        if drop_missing:
+            required |= {control.name: control.values for control in self.controls}
+        missing = {name: np.isnan(values) for name, values in required.items()}
+        dropped = np.any(list(missing.values()), axis=0)
+        if dropped.any() and not drop_missing:
+            name, rows = next((name, rows) for name, rows in missing.items() if rows.any())
+            raise InputError(
+                f"Column {name!r} has {rows.sum():,} missing values, the first in data row "
+                f"{np.argmax(rows) + 1}. Fill them in, or drop incomplete rows with "
+                "--drop-missing (drop_missing=True)."
+            )
+        if dropped.any():
+            check_rows(int((~dropped).sum()))
+            self.notes.append(f"{dropped.sum():,} of {len(dropped):,} rows were incomplete and dropped.")
+            for arrays in (self.values, self.labels, self.extras):
+                arrays.update({name: values[~dropped] for name, values in arrays.items()})
+            self.controls = [replace(c, values=c.values[~dropped]) for c in self.controls]
+        if gaps := [c.name for c in self.controls if np.isnan(c.values).any()]:
+            self.notes.append(
+                f"Rows with missing controls were kept, marked by an indicator: {', '.join(gaps)}."
+            )
+
+    def start(self, treatment: Any, seed: int, n_jobs: int | None) -> Analysis:
+        """One treatment's analysis, lacking only its sources. Other treatments are controls."""
+        others = [Control(str(t), self.values[t]) for t in self.treatments if t != treatment]
+        controls = [*self.controls, *others]
+        y = self.values[self.outcome]
+        clusters = None
+        if self.labels:
+            clusters = cluster_codes(np.column_stack(list(self.labels.values())))
+        weights = None
+        if self.weights is not None:
+            weights = normalise_weights(self.values[self.weights], len(y))
+        if "fold" in self.extras:
+            folds = _folds_from(self.extras["fold"])
+        else:
+            folds = draw_folds(len(y), N_FOLDS, seed, clusters)
+        x = np.column_stack([column for control in controls for column in _encoded(control)])
+        return Analysis(
+            "table",
+            "partially linear model",
+            str(self.outcome),
+            str(treatment),
+            0,
+            controls,
+            Problem(y, self.values[treatment][:, None], weights=weights, clusters=clusters),
+            CrossFitter(x, folds, weights=weights, clusters=clusters, n_jobs=n_jobs),
+            Sources(Method.PARTIALLING_OUT, Fitted(np.empty(0)), None, None),
+            None,
+            None,
+            None,
+            None,
+            self._refit_code(treatment, controls),
+            notes=self.notes,
+        )
+
+    def _refit_code(self, treatment: Any, controls: list[Control]) -> str:
+        categories = [control.name for control in controls if control.levels is not None]
+        numbered = f"data[{self.clusters!r}].rank(method='dense').to_numpy()"
+        return _REFIT.format(
+            controls=[control.name for control in controls],
+            categories=f", columns={categories!r}, drop_first=True" if categories else "",
+            y=self.outcome,
+            t=treatment,
+            clusters=f", cluster_vars={numbered}" if self.clusters else "",
+            weights="" if self.weights is None else f", weights=data[{self.weights!r}].to_numpy()",
+        )
+
+
+def with_learners(start: Analysis, m: Learner, l: Learner) -> Analysis:
+    """Partialling out with two learners."""
+    sources = Sources(Method.PARTIALLING_OUT, m, l, None)
+    return replace(start, sources=sources, m=m, l=l, g=regressor_twin(l))
+
+
+def with_predictions(start: Analysis, predictions: dict[str, Array]) -> Analysis:
+    """Partialling out on exported predictions, or the IV-type score if they include g."""
+    m, l, g = (
+        Fitted(predictions[name][:, None]) if name in predictions else None
+        for name in ("m_hat", "l_hat", "g_hat")
+    )
+    if m is None or (l is None and g is None):
+        raise InputError(
+            "Give the predictions of the treatment (m_hat, --m-hat) and of the outcome "
+            "(l_hat, --l-hat; or g_hat, --g-hat, for the IV-type score)."
+        )
+    method = Method.PARTIALLING_OUT if g is None else Method.IV_ONE_STEP
+    return replace(start, origin="predictions", sources=Sources(method, m, l, g))
+
+
+def _vector(role: str, given: Any, n: int) -> Array:
+    values = np.asarray(given, dtype=float).squeeze()
+    if values.shape != (n,) or not np.isfinite(values).all():
+        raise InputError(f"{role} must name a column, or hold {n} finite numbers, one for each row.")
+    return values
+
+
+def _check_width(rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise InputError(
+            f"The controls take {columns:,} columns on {rows:,} rows, counting each category. The "
+            f"limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Name fewer controls."
+        )
+
+
+def _encoded(control: Control) -> list[Array]:
+    """Indicators for categories; for numbers, the values with the mean in any gaps."""
+    values, missing = control.values, np.isnan(control.values)
+    if control.levels is None:
+        columns = [np.where(missing, np.nanmean(values), values)]
+    else:
+        columns = [values == code for code in range(1, max(len(control.levels), 2))]
+    return [column.astype(float) for column in columns + [missing] * bool(missing.any())]
+
+
+def _folds_from(labels: Array) -> Folds:
+    levels = np.unique(labels)
+    if not 2 <= len(levels) <= MAX_FOLDS:
+        raise InputError(f"The fold column must hold 2 to {MAX_FOLDS} values, not {len(levels):,}.")
+    return [(np.flatnonzero(labels != k), np.flatnonzero(labels == k)) for k in levels]

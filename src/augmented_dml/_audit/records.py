@@ -1,0 +1,156 @@
+"""What an audit finds, as frozen records. Their fields are the keys of the JSON format."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Verdict = Literal["sensitive", "inconclusive", "no sensitivity found"]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """An effect and its standard error."""
+
+    estimate: float
+    se: float
+
+
+@dataclass(frozen=True)
+class Move:
+    """The challenger's estimate less the reproduced one.
+
+    ``paired_se`` is the standard error of that difference. ``tolerance`` is the smallest move
+    that counts, in outcome units; ``in_ses`` is the move in reported standard errors.
+    """
+
+    size: float
+    paired_se: float
+    in_ses: float
+    tolerance: float
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What was fitted."""
+
+    origin: str
+    estimator: str
+    score: str
+    treatment_learner: str
+    outcome_learner: str
+    rows: int
+    folds: int
+    clusters: tuple[int, ...]
+    weighted: bool
+    controls: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The user's score on one pairing of the user's and the challenger's models."""
+
+    treatment_model: Literal["yours", "challenger"]
+    outcome_model: Literal["yours", "challenger"]
+    estimate: float
+    se: float
+
+
+@dataclass(frozen=True)
+class Bin:
+    """Mean residuals in one bin of a control: the user's with its error, and the challenger's."""
+
+    label: str
+    yours: float
+    se: float
+    challenger: float
+
+
+@dataclass(frozen=True)
+class ModelCheck:
+    """One of the user's models against the challenger's, out of fold.
+
+    ``z`` tests the difference in squared error. ``control`` explains most of the gap between
+    the two models' predictions, and ``bins`` run along it.
+    """
+
+    model: Literal["treatment", "outcome"]
+    rmse: float
+    challenger_rmse: float
+    z: float
+    beaten: bool
+    control: str
+    bins: tuple[Bin, ...]
+
+
+@dataclass(frozen=True)
+class Member:
+    """A learner in the challenger's pool."""
+
+    learner: str
+    treatment_rmse: float
+    outcome_rmse: float | None
+    role: str
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A number with an optional standard error, or the reason why there is none."""
+
+    name: str
+    value: float | None
+    se: float | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A separate check. One that could not run has no value, and its message says why."""
+
+    name: str
+    fired: bool
+    value: float | None
+    threshold: float | None
+    message: str
+    next_step: str = ""
+
+
+@dataclass(frozen=True)
+class Point:
+    """The mean outcome residual, with its error, in one bin of the treatment residual."""
+
+    treatment: float
+    outcome: float
+    se: float
+
+
+@dataclass(frozen=True)
+class EffectAudit:
+    """The audit of one treatment's effect on one outcome."""
+
+    outcome: str
+    treatment: str
+    verdict: Verdict
+    reported: Estimate
+    reproduced: Estimate
+    challenger: Estimate
+    move: Move
+    next_step: str
+    setup: Setup
+    cells: tuple[Cell, ...]
+    models: tuple[ModelCheck, ...]
+    pool: tuple[Member, ...]
+    scores: tuple[Measure, ...]
+    bias_terms: tuple[Measure, ...]
+    stability: tuple[Measure, ...]
+    checks: tuple[Finding, ...]
+    response: tuple[Point, ...]
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """The separate checks that fired."""
+        return tuple(check for check in self.checks if check.fired)
+
+    @property
+    def weakest_model(self) -> ModelCheck:
+        """The treatment model if it is beaten, since the hosts rest on it; else the worse one."""
+        return self.models[0] if self.models[0].beaten else max(self.models, key=lambda m: m.z)

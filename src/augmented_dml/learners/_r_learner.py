@@ -1,0 +1,116 @@
+"""The R-learner of Nie and Wager (2021)."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from augmented_dml._core.problem import Array, normalise_weights
+from augmented_dml._nuisance.crossfit import CrossFitter
+from augmented_dml._nuisance.estimators import Estimator, RandomState, weight_keyword
+from augmented_dml.errors import InputError
+from augmented_dml.learners._residuals import ResidualLearner, average_prediction, vector
+
+# Residuals are kept this share of their typical size away from zero. The rows concerned weigh
+# next to nothing, so it only keeps their targets finite.
+_FLOOR = 1e-5
+
+
+def r_loss(
+    y: ArrayLike,
+    t: ArrayLike,
+    l_hat: ArrayLike,
+    m_hat: ArrayLike,
+    cate: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """The mean of ((y − ℓ̂) − cate·(t − m̂))², for choosing among models of the effect.
+
+    Lower is better. ℓ̂, m̂ and ``cate`` must all come from models that did not see these rows,
+    and the models compared must share ℓ̂ and m̂.
+
+    Examples
+    --------
+    >>> r_loss(y=[3.0, -1.0], t=[1.0, -1.0], l_hat=[1.0, 1.0], m_hat=[0.0, 0.0], cate=2.0)
+    0.0
+    """
+    n = np.size(y)
+    named = {"y": y, "t": t, "l_hat": l_hat, "m_hat": m_hat, "cate": cate}
+    outcome, dose, l, m, effect = (vector(name, values, n) for name, values in named.items())
+    weights = None if sample_weight is None else normalise_weights(sample_weight, n)
+    return float(np.average((outcome - l - effect * (dose - m)) ** 2, weights=weights))
+
+
+class RLearner(ResidualLearner):
+    """An effect that differs between units: minimises :func:`r_loss` over ``model_final``.
+
+    It is not doubly robust: a wrong treatment model biases it.
+
+    Parameters
+    ----------
+    model_y, model_t, model_final : estimator, optional
+        The learners of E[Y|X], E[T|X] and the effect. Each defaults to the pool's learner with
+        the least out-of-fold loss. ``model_final`` must accept ``sample_weight``.
+    cv : int, splitter or list of (train, test)
+    random_state : int, optional
+    n_jobs : int, optional
+    dose_dependent : bool
+        Let the effect depend on t too. It is then the slope from the unit's usual dose m(x) to
+        t, not the derivative at t, for which see ``ResponseCurve.marginal_effect``.
+
+    Attributes
+    ----------
+    l_hat_, m_hat_ : (n,)
+        Out-of-fold predictions of the outcome and the treatment.
+    model_final_ : estimator
+
+    Examples
+    --------
+    >>> from augmented_dml.datasets import make_varying
+    >>> sample = make_varying(3000, random_state=0)
+    >>> model = RLearner(random_state=0).fit(sample.y, sample.t, sample.x)
+    >>> print(model.effect([[-1.0, 0, 0], [1.0, 0, 0]]).round(1))
+    [0.1 0.9]
+    """
+
+    def __init__(
+        self,
+        model_y: Estimator | None = None,
+        model_t: Estimator | None = None,
+        model_final: Estimator | None = None,
+        cv: Any = 5,
+        random_state: RandomState = None,
+        n_jobs: int | None = None,
+        dose_dependent: bool = False,
+    ) -> None:
+        super().__init__(model_y, model_t, model_final, cv, random_state, n_jobs)
+        self.dose_dependent = dose_dependent
+
+    def _fit_final(self, y: Array, t: Array, fitter: CrossFitter) -> None:
+        # The R-loss is the weighted squared error of the ratio of the two residuals.
+        v = t - self.m_hat_
+        floor = _FLOOR * np.sqrt(np.mean(v**2))
+        target, weights = (y - self.l_hat_) / np.copysign(np.abs(v).clip(min=floor), v), v**2
+        self._uses_dose = self.dose_dependent
+        features = np.column_stack([fitter.x, t]) if self._uses_dose else fitter.x
+        chooser = self._fitter(features, fitter.folds, fitter.clusters, weights)
+        model = self._choose(chooser, "model_final", self.model_final, target).for_fold(0)
+        keyword = weight_keyword(model, "model_final", "the R-loss weights each row")
+        model.fit(features, target, **{keyword: weights})
+        self.model_final_ = model
+
+    def effect(self, x: Any, t: ArrayLike | None = None) -> Array:
+        """The effect of one more unit of treatment, for each row of x."""
+        controls = self._controls(x)
+        if (t is not None) != self._uses_dose:
+            raise InputError("Give t if, and only if, the learner has dose_dependent=True.")
+        if t is not None:
+            controls = np.column_stack([controls, vector("t", t, len(controls))])
+        return np.ravel(self.model_final_.predict(controls))
+
+    def score(self, y: ArrayLike, t: ArrayLike, x: Any) -> float:
+        """Minus :func:`r_loss` on new rows, so that higher is better."""
+        controls = self._controls(x)
+        l_hat, m_hat = (average_prediction(m, controls) for m in (self._l_models, self._m_models))
+        return -r_loss(y, t, l_hat, m_hat, self.effect(x, t if self._uses_dose else None))

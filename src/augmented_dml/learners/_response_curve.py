@@ -1,0 +1,210 @@
+"""A response that may bend with the dose."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.stats import norm
+
+from augmented_dml._core.problem import Array, Indices
+from augmented_dml._core.variance import standard_error
+from augmented_dml._nuisance.crossfit import CrossFitter
+from augmented_dml._nuisance.fitted import predict_columns
+from augmented_dml.errors import InputError, SupportWarning
+from augmented_dml.learners._band import Correction, bandwidth, inverse_density
+from augmented_dml.learners._residuals import ResidualLearner, average_prediction, vector
+
+# A dose is supported for a row if its residual lies between these quantiles of the data's.
+SUPPORT = (0.005, 0.995)
+# A point of an average curve is supported if its dose is for this share of the rows.
+SUPPORTED_SHARE = 0.8
+# Predictions warn when more than this share of them is unsupported.
+WARNING_SHARE = 0.05
+MAX_GROUPS = 12
+_GRID = 25
+_AVERAGED_ROWS = 5000
+
+
+class ResponseCurve(ResidualLearner):
+    """Counterfactual outcomes ℓ̂(x) + f(x, t − m̂(x)), where f learns the outcome's residual.
+
+    It is not doubly robust, and it knows nothing outside the data's support.
+
+    Parameters
+    ----------
+    model_y, model_t, model_final : estimator, optional
+        The learners of E[Y|X], E[T|X] and f. Each defaults to the pool's learner with the least
+        out-of-fold loss. A given ``model_final`` sees x and then the treatment's residual; the
+        default also sees t and m̂.
+    cv : int, splitter or list of (train, test)
+    random_state : int, optional
+    n_jobs : int, optional
+
+    Attributes
+    ----------
+    l_hat_, m_hat_ : (n,)
+        Out-of-fold predictions of the outcome and the treatment.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.normal(size=(3000, 2))
+    >>> t = x[:, 0] + rng.normal(size=3000)
+    >>> y = t**2 + x[:, 0] + rng.normal(size=3000)
+    >>> curve = ResponseCurve(random_state=0).fit(y, t, x)
+    >>> print(curve.marginal_effect([-1.0, 1.0], [[0.0, 0.0]]).round())
+    [-2.  2.]
+    """
+
+    def _fit_final(self, y: Array, t: Array, fitter: CrossFitter) -> None:
+        self._x, self._t, self._folds_used, self._clusters = fitter.x, t, fitter.folds, fitter.clusters
+        self._sees_dose = self.model_final is None
+        self._v = t - self.m_hat_
+        self._v_range = np.quantile(self._v, SUPPORT)
+        final = self._fitter(self._features(t, fitter.x, self.m_hat_), fitter.folds, fitter.clusters)
+        fitted = self._cross_fit(final, "model_final", self.model_final, y - self.l_hat_)
+        assert fitted.models is not None
+        self._f_models = fitted.models
+        self._residual = y - self.l_hat_ - fitted.values[:, 0]
+
+    def _features(self, t: Array, x: Array, m_hat: Array) -> Array:
+        return np.column_stack([x, t - m_hat, *([t, m_hat] if self._sees_dose else [])])
+
+    def _query(self, t: ArrayLike, x: Any) -> tuple[Array, Array, Array]:
+        """Doses, controls and m̂ on common rows; one dose or one row stands for all."""
+        controls = self._controls(x)
+        if len(controls) == 1:
+            controls = np.repeat(controls, np.size(t), axis=0)
+        return vector("t", t, len(controls)), controls, average_prediction(self._m_models, controls)
+
+    def _supported(self, t: Array, m_hat: Array) -> Any:
+        v, (low, high) = t - m_hat, self._v_range
+        return (low <= v) & (v <= high) & (self._t.min() <= t) & (t <= self._t.max())
+
+    def _warn_outside(self, t: Array, m_hat: Array) -> None:
+        outside = 1 - self._supported(t, m_hat).mean()
+        if outside > WARNING_SHARE:
+            warnings.warn(
+                f"{outside:.0%} of these doses lie outside the data's support for their rows, where "
+                "the curve is a guess. in_support(t, x) marks them.",
+                SupportWarning,
+                stacklevel=3,
+            )
+
+    def in_support(self, t: ArrayLike, x: Any) -> Any:
+        """Whether rows like x were seen with doses like t."""
+        doses, _, m_hat = self._query(t, x)
+        return self._supported(doses, m_hat)
+
+    def predict(self, t: ArrayLike, x: Any) -> Array:
+        """The outcome that rows with controls x would have at dose t."""
+        doses, controls, m_hat = self._query(t, x)
+        self._warn_outside(doses, m_hat)
+        own = average_prediction(self._f_models, self._features(doses, controls, m_hat))
+        return average_prediction(self._l_models, controls) + own
+
+    def marginal_effect(self, t: ArrayLike, x: Any) -> Array:
+        """The slope of :meth:`predict` in t.
+
+        It is the least-squares slope over half a standard deviation of the treatment's residual
+        on either side, which smooths a tree's steps and is exact for a parabola. Near the ends
+        of the observed doses, the window shifts inwards.
+        """
+        doses, controls, m_hat = self._query(t, x)
+        self._warn_outside(doses, m_hat)
+        levels = np.unique(self._t)
+        half, points = (np.ptp(levels) / 2, 2) if len(levels) == 2 else (self._v.std() / 2, 9)
+        centres = doses.clip(levels[0] + half, levels[-1] - half)
+        offsets = np.linspace(-half, half, points)
+        heights = [
+            average_prediction(self._f_models, self._features(centres + step, controls, m_hat))
+            for step in offsets
+        ]
+        return offsets @ np.array(heights) / (offsets @ offsets)
+
+    def average_curve(
+        self, t: ArrayLike | None = None, *, by: Any = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """The mean outcome had every training row received each dose, with a pointwise band.
+
+        Parameters
+        ----------
+        t : array, optional
+            The doses; by default a grid over the observed ones.
+        by : column of x, or a label for each training row, optional
+            Gives a curve for each group.
+
+        Returns
+        -------
+        DataFrame
+            ``t``, ``estimate``, ``se``, ``lower``, ``upper``, ``support`` (the share of rows for
+            which the dose is supported) and ``supported``; with ``by``, also ``group``.
+        """
+        self._check_fitted()
+        if not 0 < level < 1:
+            raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        doses = self._grid() if t is None else vector("t", t, np.size(t))
+        if by is None:
+            table = self._curve(doses, np.arange(len(self._t)))
+        else:
+            groups = self._groups(by).items()
+            parts = [self._curve(doses, rows).assign(group=label) for label, rows in groups]
+            table = pd.concat(parts, ignore_index=True)
+        margin = norm.ppf((1 + level) / 2) * table["se"]
+        table.insert(3, "lower", table["estimate"] - margin)
+        table.insert(4, "upper", table["estimate"] + margin)
+        return table
+
+    def plot(self, t: ArrayLike | None = None, *, by: Any = None, ax: Any = None) -> Any:
+        """Draw :meth:`average_curve`, dotted where it is unsupported, and return the axes."""
+        from augmented_dml.report.curves import draw_curves
+
+        return draw_curves(self.average_curve(t, by=by), ax)
+
+    def _grid(self) -> Array:
+        levels = np.unique(self._t)
+        if len(levels) <= _GRID:
+            return levels
+        return np.linspace(*np.quantile(self._t, SUPPORT), _GRID)
+
+    def _groups(self, by: Any) -> dict[Any, Indices]:
+        if np.ndim(by) == 0:
+            names = list(getattr(self, "feature_names_in_", []))
+            if by not in names and by not in range(self._x.shape[1]):
+                raise InputError(f"by={by!r} is no column of x. Give a column's name or position.")
+            by = self._x[:, names.index(by) if by in names else by]
+        if np.shape(by) != self._t.shape:
+            raise InputError(f"by must hold one label for each of the {len(self._t)} training rows.")
+        codes, labels = pd.factorize(np.asarray(by), sort=True, use_na_sentinel=False)
+        if len(labels) > MAX_GROUPS:
+            raise InputError(f"by has {len(labels)} groups; the limit is {MAX_GROUPS}. Bin it first.")
+        return {label: np.flatnonzero(codes == code) for code, label in enumerate(labels)}
+
+    def _curve(self, doses: Array, rows: Indices) -> pd.DataFrame:
+        def clusters(subset: Indices) -> Indices | None:
+            return None if self._clusters is None else self._clusters[subset]
+
+        weights, width = inverse_density(self._v)[rows], bandwidth(self._v, len(rows))
+        correction = Correction(self._t[rows], self._residual[rows], weights, width, clusters(rows))
+        if len(rows) > _AVERAGED_ROWS:
+            rows = np.random.default_rng(self._seed).choice(rows, _AVERAGED_ROWS, replace=False)
+        points = []
+        for dose in doses:
+            outcomes = self._held_out(dose, rows)
+            shift, noise = correction.at(dose)
+            sampling = standard_error((outcomes - outcomes.mean()) / len(rows), clusters(rows))
+            support = self._supported(np.full(len(rows), dose), self.m_hat_[rows]).mean()
+            supported = support >= SUPPORTED_SHARE and np.isfinite(noise)
+            points.append((dose, outcomes.mean() + shift, np.hypot(noise, sampling), support, supported))
+        return pd.DataFrame(points, columns=["t", "estimate", "se", "support", "supported"])
+
+    def _held_out(self, dose: float, rows: Indices) -> Array:
+        """Training rows' outcomes at one dose, each from the models that did not see it."""
+        outcomes = self.l_hat_.copy()
+        for (_, test), models in zip(self._folds_used, self._f_models, strict=True):
+            if len(own := np.intersect1d(test, rows)):
+                features = self._features(np.full(len(own), dose), self._x[own], self.m_hat_[own])
+                outcomes[own] += predict_columns(models, features)[:, 0]
+        return outcomes[rows]

@@ -1,0 +1,1 @@
+"""Views of a result: terminal, HTML, LaTeX and pictures."""

@@ -1,0 +1,57 @@
+"""The audit as LaTeX, for a document that loads ``booktabs``."""
+
+from typing import TYPE_CHECKING
+
+from augmented_dml.report import content
+
+if TYPE_CHECKING:
+    from augmented_dml._audit.result import Audit
+
+_ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
+
+
+def _escape(text: str) -> str:
+    return content.printable(text).translate(_ESCAPES)
+
+
+def _table(section: content.Section) -> list[str]:
+    # Each column's share of the line follows its longest cell, within bounds.
+    rows = [section.header, *section.rows] if section.header else section.rows
+    widths = [min(max(8, *map(len, column)), 45) for column in zip(*rows, strict=True)]
+    room = 1 - 0.04 * len(widths)
+    layout = "".join(f"p{{{room * width / sum(widths):.2f}\\linewidth}}" for width in widths)
+    lines = [" & ".join(map(_escape, row)) + r" \\" for row in rows]
+    if section.header:
+        lines.insert(1, r"\midrule")
+    return [
+        f"\\paragraph{{{_escape(section.title)}}} {_escape(section.caption)}\\mbox{{}}",
+        "",
+        f"\\noindent\\begin{{tabular}}{{{layout}}}",
+        r"\toprule",
+        *lines,
+        r"\bottomrule",
+        r"\end{tabular}",
+        "",
+    ]
+
+
+def fragment(audit: "Audit") -> str:
+    """The verdict, its reasons and the tables."""
+    lines = []
+    for effect in audit.effects:
+        lines.append(f"\\subsection*{{{_escape(content.title(effect))}: {effect.verdict}}}")
+        lines += [_escape(" ".join(content.headline(effect))), ""]
+        for section in content.sections(effect, audit.seed, audit.versions):
+            lines += _table(section)
+    return "\n".join([*lines, _escape(content.SCOPE), ""])
