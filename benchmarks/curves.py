@@ -62,7 +62,9 @@ def run(name, seed):
 def describe(runs: pd.DataFrame) -> pd.Series:
     runs = runs.assign(**{"ratio to recipe": runs.ResponseCurve / runs.recipe})
     digits = {name: 1 if "%" in name else 3 for name in runs}
-    return pd.Series({c: f"{runs[c].mean():.{d}f} ± {runs[c].sem():.{d}f}" for c, d in digits.items()})
+    return pd.Series(
+        {c: f"{runs[c].mean():.{d}f} ± {runs[c].sem():.{d}f}" for c, d in digits.items()}
+    )
 
 
 if __name__ == "__main__":

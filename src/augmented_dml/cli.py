@@ -18,7 +18,10 @@ from augmented_dml.errors import AugmentedDMLError, HostError, InputError
 __all__ = ["app"]
 
 app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 
 _LISTS = ("--controls", "--categorical")
@@ -88,17 +91,19 @@ def audit(
         list[str] | None, _option("Numeric controls that are categories.", "COLUMN...")
     ] = None,
     model_y: Annotated[
-        str | None, _option("The outcome learner: linear (default), lasso, forest, boosting.", "NAME")
+        str | None,
+        _option("The outcome learner: linear (default), lasso, forest, boosting.", "NAME"),
     ] = None,
     model_t: Annotated[str | None, _option("The treatment learner, likewise.", "NAME")] = None,
     m_hat: Annotated[str | None, _option("Your out-of-fold predictions of the treatment.")] = None,
     l_hat: Annotated[str | None, _option("Your out-of-fold predictions of the outcome.")] = None,
     g_hat: Annotated[str | None, _option("Your predictions of g, for the IV-type score.")] = None,
     fold: Annotated[str | None, _option("The test fold of each of your predictions.")] = None,
-    drop_missing: Annotated[bool, typer.Option("--drop-missing", help="Drop incomplete rows.")] = False,
+    drop_missing: Annotated[
+        bool, typer.Option("--drop-missing", help="Drop incomplete rows.")
+    ] = False,
     decimal: Annotated[str, _option("The decimal mark: '.' or ','.", "MARK")] = ".",
     encoding: Annotated[str, _option("The encoding of a text file.", "NAME")] = "utf-8",
-    separator: Annotated[str | None, _option("The separator, if it is misread.", "TEXT")] = None,
     tolerance: Annotated[float, _option("The smallest move that counts, in SEs.", "X")] = 0.5,
     seed: Annotated[int, _option("Seeds the folds and the learners.", "N")] = 0,
     jobs: Annotated[int | None, _option("How many fits run at once.", "N")] = None,
@@ -118,7 +123,7 @@ def audit(
 
     with _reporting_errors():
         _check_outputs(file, [path for path in (html, json) if path])
-        data = read_table(file, [outcome, *treatment], encoding=encoding, separator=separator)
+        data = read_table(file, [outcome, *treatment], encoding=encoding)
         options: dict[str, Any] = {
             "outcome": outcome,
             "treatment": treatment,
@@ -137,7 +142,9 @@ def audit(
             learners = {"model_y": model_y or "linear", "model_t": model_t or "linear"}
             result = audit_frame(data, **learners, **options)
         elif model_y or model_t:
-            raise InputError("Give either learners (--model-y, --model-t) or columns of predictions.")
+            raise InputError(
+                "Give either learners (--model-y, --model-t) or columns of predictions."
+            )
         else:
             result = audit_predictions(data, **predictions, **options)
         views = ((html, result.to_html), (json, result.to_json))

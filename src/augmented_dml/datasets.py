@@ -15,8 +15,8 @@ from augmented_dml._core.problem import Array, Indices
 
 __all__ = [
     "Sample",
-    "exponential",
     "curved_response",
+    "exponential",
     "make_binary",
     "make_clustered",
     "make_curved",

@@ -137,7 +137,9 @@ def fwl(y: ArrayLike, t: ArrayLike, x: ArrayLike, *, robust: bool = False) -> Es
     if robust:
         return estimate
     residual = y_left - estimate.theta * t_left
-    return Estimate(estimate.theta, float(np.sqrt(residual @ residual / freedom / (t_left @ t_left))))
+    return Estimate(
+        estimate.theta, float(np.sqrt(residual @ residual / freedom / (t_left @ t_left)))
+    )
 
 
 def bias_terms(
@@ -231,7 +233,11 @@ def dml(
         Positive.
     clusters : (n,) or (n, 2), optional
     """
-    if score not in ("ADML", "IV-type", "partialling out") or outcome_mode not in ("auto", "g", "l"):
+    if score not in ("ADML", "IV-type", "partialling out") or outcome_mode not in (
+        "auto",
+        "g",
+        "l",
+    ):
         raise InputError(f"Unknown score {score!r} or outcome_mode {outcome_mode!r}.")
     if score == "partialling out" and outcome_mode == "g":
         raise InputError("'partialling out' has no g. Use another score or outcome_mode.")

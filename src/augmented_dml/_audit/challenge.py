@@ -51,7 +51,9 @@ class Challenge:
         self.user = Side(*own.estimate(self.problem, analysis.fitter))
         # The user's learners join the pool, so the challenger is right whenever they are.
         start = self.user.stage.l or self.user.stage.baseline
-        pool = Sources(Method.ADML, analysis.m or own.m, start, analysis.g, [*own.pool, *challenger])
+        pool = Sources(
+            Method.ADML, analysis.m or own.m, start, analysis.g, [*own.pool, *challenger]
+        )
         self.rival = Side(*pool.estimate(self.problem, analysis.fitter))
 
     def effect(self, solution: Solution) -> Estimate:
@@ -134,7 +136,9 @@ class Challenge:
             self._check("outcome", *of_y),
         )
 
-    def _check(self, model: Literal["treatment", "outcome"], own: Array, rival: Array) -> ModelCheck:
+    def _check(
+        self, model: Literal["treatment", "outcome"], own: Array, rival: Array
+    ) -> ModelCheck:
         problem = self.problem
         loss, rival_loss = problem.mean(own**2), problem.mean(rival**2)
         gain, se = bins.mean_with_error(own**2 - rival**2, slice(None), problem)

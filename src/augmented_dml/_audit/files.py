@@ -1,8 +1,10 @@
 """Reads a table from a CSV, TSV, Parquet or Stata file."""
 
+import csv
 import glob
-import tempfile
+import io
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 import duckdb
@@ -12,16 +14,15 @@ from augmented_dml._audit.columns import plain_name, unknown_column
 from augmented_dml._audit.frames import MAX_CELLS, MAX_ROWS
 from augmented_dml.errors import InputError
 
-MAX_BYTES = 500_000_000
-# The header is the first of these rows that names the wanted columns.
-HEADER_ROWS = 50
+MAX_BYTES = 250_000_000
+# The header is looked for in this many lines, so a title may stand above it.
+HEADER_LINES = 50
+SEPARATORS = ",;\t|"
 _TEXT = (".csv", ".tsv", ".tab", ".txt")
 
 
-def read_table(
-    path: Path, wanted: Sequence[str], *, encoding: str = "utf-8", separator: str | None = None
-) -> pd.DataFrame:
-    """The file's table. Cells of text files stay text, for ``Table`` to read."""
+def read_table(path: Path, wanted: Sequence[str], *, encoding: str = "utf-8") -> pd.DataFrame:
+    """The table that has the ``wanted`` columns. Cells of a text file stay text."""
     kind = path.suffix.lower()
     if kind not in (*_TEXT, ".parquet", ".pq", ".dta"):
         reason = "a pickle can run code" if kind in (".pkl", ".pickle") else "unknown file type"
@@ -31,15 +32,23 @@ def read_table(
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check its name and folder.")
     if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path.name} is over the limit of {MAX_BYTES // 10**6} MB. Take a sample.")
+        raise InputError(
+            f"{path.name} is over the limit of {MAX_BYTES // 10**6} MB. Take a sample."
+        )
     if kind in _TEXT:
-        return _under_header(_read_cells(path, encoding, separator), wanted)
+        try:
+            return _read_text(path.read_text(encoding=encoding).removeprefix("\ufeff"), wanted)
+        except (UnicodeError, LookupError) as error:
+            raise InputError(
+                f"{path.name} cannot be read as {encoding} ({error}). Name its encoding, such as "
+                "--encoding cp1252 or --encoding utf-16."
+            ) from error
     try:
         if kind == ".dta":
             return pd.read_stata(path, convert_categoricals=False)
-        with _connect() as connection:
+        with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
             table = connection.read_parquet(glob.escape(str(path.resolve())))
-            _check_size(table)
+            _check_size(*table.shape)
             return table.df()
     except InputError:
         raise
@@ -47,76 +56,58 @@ def read_table(
         raise InputError(f"{path.name} is not a readable {kind} file: {error}") from error
 
 
-def _connect() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(config={"autoinstall_known_extensions": False})
-
-
-def _check_size(table: duckdb.DuckDBPyRelation) -> None:
-    rows, columns = table.shape
-    if rows > MAX_ROWS + HEADER_ROWS or rows * columns > MAX_CELLS:
+def _check_size(rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or rows * columns > MAX_CELLS:
         raise InputError(
             f"The file has {rows:,} rows and {columns:,} columns. The limits are {MAX_ROWS:,} rows "
             f"and {MAX_CELLS:,} cells. Take a sample."
         )
 
 
-def _read_cells(path: Path, encoding: str, separator: str | None) -> pd.DataFrame:
-    try:
-        text = path.read_text(encoding=encoding)
-    except (UnicodeError, LookupError) as error:
+def _find_header(text: str, wanted: Sequence[str]) -> tuple[int, str]:
+    """The number of lines above the header, and the separator under which it names the columns."""
+    names = set(map(plain_name, wanted))
+    readings = [
+        (len(names & set(map(plain_name, cells))), len(cells), -number, separator, cells)
+        for number, line in enumerate(islice(io.StringIO(text), HEADER_LINES))
+        for separator in SEPARATORS
+        for cells in [line.replace('"', "").strip("\n").split(separator)]
+    ]
+    found, _, number, separator, cells = max(readings, key=lambda reading: reading[:3])
+    if not found:
         raise InputError(
-            f"{path.name} cannot be read as {encoding} ({error}). Name its encoding, such as "
-            "--encoding cp1252 or --encoding utf-16."
-        ) from error
+            f"{unknown_column(wanted[0], cells)} Fields must be separated by commas, semicolons, "
+            "tabs or bars; if the names look garbled, give the file's --encoding."
+        )
+    return -number, separator
+
+
+def _read_text(text: str, wanted: Sequence[str]) -> pd.DataFrame:
     if not text.strip():
-        raise InputError(f"{path.name} is empty. Save the table with a header and its rows.")
-    with tempfile.TemporaryDirectory() as folder, _connect() as connection:
-        # DuckDB reads few encodings, so it gets a copy in UTF-8.
-        copy = Path(folder, "table.csv")
-        copy.write_text(text, encoding="utf-8")
-        try:
-            # No row is skipped or taken for a comment, so none can vanish.
-            table = connection.read_csv(
-                str(copy),
-                header=False,
-                all_varchar=True,
-                null_padding=True,
-                parallel=False,
-                skiprows=0,
-                comment="",
-                quotechar='"',
-                escapechar='"',
-                sep=None if separator is None else separator.replace("\\t", "\t"),
-            )
-            _check_size(table)
-            return table.df()
-        except duckdb.Error as error:
-            raise InputError(
-                f"{path.name} is not a regular table: {' '.join(str(error).splitlines()[:3])} "
-                "Check that every row has the same fields, or name the --separator or --encoding."
-            ) from error
-
-
-def _under_header(cells: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
-    """The rows under the header, without those that are empty."""
-    top = cells.head(HEADER_ROWS).fillna("").map(str.strip).to_numpy(dtype=object)
-    found = [len(set(map(plain_name, wanted)) & set(map(plain_name, row))) for row in top]
-    position = max(range(len(top)), key=lambda i: (found[i], found[i] or (top[i] != "").sum()))
-    header = list(top[position])
-    if not found[position]:
-        error = unknown_column(wanted[0], filter(None, header))
-        raise InputError(f"{error} If the file was misread, name its --separator or --encoding.")
-
-    rows = cells.iloc[position + 1 :]
-    filled = rows.apply(lambda column: column.notna() & (column.astype("string").str.strip() != ""))
-    filled = filled.to_numpy(dtype=bool)
-    rows, filled = rows[filled.any(axis=1)], filled[filled.any(axis=1)]
-    # An unnamed first column is the row index that R and pandas write.
-    for j in range(1, len(header)):
-        if not header[j] and filled[:, j].any():
-            raise InputError(
-                f"Data row {filled[:, j].argmax() + 1} has a value in column {j + 1}, which has no "
-                "name. Name the column, or quote the values that contain the separator."
-            )
-    named = [j for j, name in enumerate(header) if name]
-    return rows.iloc[:, named].set_axis([header[j] for j in named], axis=1).reset_index(drop=True)
+        raise InputError("The file is empty. Save the table with a header and its rows.")
+    above, separator = _find_header(text, wanted)
+    lines = islice(io.StringIO(text), above, None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    rows = []
+    try:
+        header = [name.strip() for name in next(reader)]
+        _check_size(text.count("\n") - above - 1, len(header))
+        # An unnamed first column is the row index that R and pandas write.
+        named = [j for j, name in enumerate(header) if name]
+        unnamed = [j for j, name in enumerate(header) if j and not name]
+        for row in reader:
+            if not "".join(row).strip():
+                continue
+            stray = [row[j] for j in unnamed if j < len(row)] + row[len(header) :]
+            if len(row) <= named[-1] or "".join(stray).strip():
+                raise InputError(
+                    f"Line {above + reader.line_num} does not fit the header's {len(named)} named "
+                    f"columns: {separator.join(row)[:60]!r}. Remove notes and name every column; "
+                    "quote values that contain the separator."
+                )
+            rows.append([row[j] for j in named])
+    except csv.Error as error:
+        raise InputError(
+            f"Line {above + reader.line_num} cannot be read ({error}). Check its quotation marks."
+        ) from error
+    return pd.DataFrame(rows, columns=[header[j] for j in named], dtype=object)

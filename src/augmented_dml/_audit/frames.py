@@ -148,7 +148,9 @@ class Columns:
             )
         if dropped.any():
             check_rows(int((~dropped).sum()))
-            self.notes.append(f"{dropped.sum():,} of {len(dropped):,} rows were incomplete and dropped.")
+            self.notes.append(
+                f"{dropped.sum():,} of {len(dropped):,} rows were incomplete and dropped."
+            )
             for arrays in (self.values, self.labels, self.extras):
                 arrays.update({name: values[~dropped] for name, values in arrays.items()})
             self.controls = [replace(c, values=c.values[~dropped]) for c in self.controls]
@@ -228,7 +230,9 @@ def with_predictions(start: Analysis, predictions: dict[str, Array]) -> Analysis
 def _vector(role: str, given: Any, n: int) -> Array:
     values = np.asarray(given, dtype=float).squeeze()
     if values.shape != (n,) or not np.isfinite(values).all():
-        raise InputError(f"{role} must name a column, or hold {n} finite numbers, one for each row.")
+        raise InputError(
+            f"{role} must name a column, or hold {n} finite numbers, one for each row."
+        )
     return values
 
 

@@ -87,7 +87,9 @@ def _recovery(challenge: Challenge) -> float:
     t = problem.t[:, challenge.analysis.position]
     added = problem.y.std() / t.std()
     if challenge.analysis.l is not None and challenge.analysis.l.classifies:
-        raise InputError("needs a regressor for the outcome, which an added effect makes continuous")
+        raise InputError(
+            "needs a regressor for the outcome, which an added effect makes continuous"
+        )
     shifted = replace(problem, y=problem.y + added * t)
     after = challenge.effect(sources.estimate(shifted, challenge.analysis.fitter)[1])
     return float((after.estimate - challenge.effect(challenge.user.solution).estimate) / added)

@@ -153,10 +153,12 @@ def fit_pool(
         )
         for position, member in enumerate(members)
     ]
-    return replace(stage, members=report)
+    return replace(stage, members=report, first_rival=of_t[0])
 
 
-def pool_table(reports: dict[tuple[object, ...], list[PoolMember]], keys: list[str]) -> pd.DataFrame:
+def pool_table(
+    reports: dict[tuple[object, ...], list[PoolMember]], keys: list[str]
+) -> pd.DataFrame:
     """Several pools' members in one table, with the given key columns first."""
     return pd.DataFrame(
         {**dict(zip(keys, key, strict=True)), **asdict(member)}

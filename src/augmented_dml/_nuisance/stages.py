@@ -60,6 +60,8 @@ class Stage:
     l : Fitted, optional
         ℓ̂.
     members : list of PoolMember
+    first_rival : Fitted, optional
+        Under a pool, where ``m`` is the best member's fit, that of the user's own learner.
     echo : (n, k), optional
         See ``Predictions``.
     """
@@ -71,7 +73,13 @@ class Stage:
     anchor: Array | None = None
     l: Fitted | None = None
     members: list[PoolMember] = field(default_factory=list)
+    first_rival: Fitted | None = None
     echo: Array | None = None
+
+    @property
+    def own_m(self) -> Fitted:
+        """The fit of the user's treatment learner. It is a control, so equation 8 holds for it."""
+        return self.first_rival or self.m
 
     @property
     def predictions(self) -> Predictions:
@@ -84,7 +92,9 @@ class Stage:
     def fold(self, index: int) -> FoldModels:
         """One fold's models; the cross-fitter must have kept them."""
         slopes, rivals = ([] if f is None else f.fold(index) for f in (self.slopes, self.rivals))
-        return FoldModels(self.m.fold(index), self.baseline.fold(index), slopes, rivals, self.anchor)
+        return FoldModels(
+            self.m.fold(index), self.baseline.fold(index), slopes, rivals, self.anchor
+        )
 
 
 def _predictions(

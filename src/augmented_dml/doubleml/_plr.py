@@ -175,7 +175,9 @@ class AugmentedPLR(DoubleMLPLR):
     def pool_summary(self) -> pd.DataFrame | None:
         """Each pool member's out-of-fold losses and role; None without a fitted pool."""
         names = self._dml_data.d_cols
-        pools: Any = {(names[d], r): run.members for (d, r), run in self._runs.items() if run.members}
+        pools: Any = {
+            (names[d], r): run.members for (d, r), run in self._runs.items() if run.members
+        }
         return pool_table(pools, ["treatment", "repetition"]) if pools else None
 
     # Fitting
@@ -252,7 +254,7 @@ class AugmentedPLR(DoubleMLPLR):
             warnings.warn(message, AugmentedDMLWarning, stacklevel=2)
         fitter = self._fitter(x, smpls, keep_models=return_models)
         stage, solution = sources.estimate(problem, fitter)
-        tau = alignment(problem, stage.m.values)[0]
+        tau = alignment(problem, stage.own_m.values)[0]
         self._runs[index] = _Run(tau, external, sources, stage.members, stage.m.memorises)
         record = _results.nuisance_record(problem, stage, solution)
         return _results.score_elements(problem, solution), record

@@ -45,7 +45,7 @@ def nuisance_record(problem: Problem, stage: Stage, solution: Solution) -> dict[
     return {
         "predictions": {
             "ml_l": None if stage.l is None else stage.l.values[:, 0],
-            "ml_m": stage.m.values[:, 0],
+            "ml_m": stage.own_m.values[:, 0],
             "ml_g": g_hat,
         },
         "targets": {
@@ -55,7 +55,7 @@ def nuisance_record(problem: Problem, stage: Stage, solution: Solution) -> dict[
         },
         "models": {
             "ml_l": _single_models(stage.l),
-            "ml_m": _single_models(stage.m),
+            "ml_m": _single_models(stage.own_m),
             "ml_g": g_models,
         },
         "sensitivity": {

@@ -68,7 +68,11 @@ class UnitBootstrap(BootstrapInference):
 
 
 def _replicate(
-    template: Any, data: dict[str, Any], units: Indices, strata: Indices, seed: np.random.SeedSequence
+    template: Any,
+    data: dict[str, Any],
+    units: Indices,
+    strata: Indices,
+    seed: np.random.SeedSequence,
 ) -> Any:
     rng = np.random.default_rng(seed)
     times = np.zeros(len(strata), int)

@@ -101,7 +101,7 @@ class FoldStage(_host.ModelNuisance):
 
     def __init__(self, stages: Sequence[Stage], fold: int) -> None:
         of_y = [model for stage in stages if stage.l is not None for model in stage.l.fold(fold)]
-        super().__init__(_Chosen(of_y), _Chosen(stages[0].m.fold(fold)))
+        super().__init__(_Chosen(of_y), _Chosen(stages[0].own_m.fold(fold)))
         self.by_outcome: list[FoldModels] = [stage.fold(fold) for stage in stages]
 
     def predict(self, Y: Any, T: Any, X: Any = None, W: Any = None, **_: Any) -> Nuisances:

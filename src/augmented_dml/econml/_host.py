@@ -80,7 +80,9 @@ class _FoldRecorder(ModelSelector):
         return self
 
 
-def draw_folds(estimator: Any, Y: Any, T: Any, X: Any, W: Any, groups: Any) -> tuple[Folds, Indices]:
+def draw_folds(
+    estimator: Any, Y: Any, T: Any, X: Any, W: Any, groups: Any
+) -> tuple[Folds, Indices]:
     """The next folds that the host would use, and the rows that they test."""
     stand_in, recorder = copy.copy(estimator), _FoldRecorder()
     stand_in._ortho_learner_model_nuisance, stand_in.use_ray = recorder, False
@@ -106,7 +108,9 @@ def _leaves(name: str, selector: Any) -> list[Estimator]:
         return [selector.model]
     if isinstance(selector, SklearnCVSelector):
         search = selector.searcher
-        return [search.estimator if type(search) is GridSearchCV and not search.param_grid else search]
+        return [
+            search.estimator if type(search) is GridSearchCV and not search.param_grid else search
+        ]
     raise DeclinedError(
         f"{name} is a custom ModelSelector, which could choose different models for Y and for T; "
         "the g mode needs the same one for both. Pass an estimator or a list of estimators."

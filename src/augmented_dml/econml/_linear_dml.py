@@ -221,7 +221,9 @@ class AugmentedLinearDML(LinearDML):
     def _same_features(self) -> bool:
         X, n = self._cached_values.X, len(self._cached_values.Y)
         old = _host.features(self.rlearner_model_final_, X, n, fitting=False)
-        return np.array_equal(old, _host.features(self._gen_rlearner_model_final(), X, n, fitting=True))
+        return np.array_equal(
+            old, _host.features(self._gen_rlearner_model_final(), X, n, fitting=True)
+        )
 
     def _gen_ortho_learner_model_final(self) -> Any:
         if self._delegates:

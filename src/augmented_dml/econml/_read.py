@@ -11,7 +11,13 @@ from sklearn.utils import check_random_state
 
 from augmented_dml._core.linalg import independent_columns
 from augmented_dml._core.options import Method
-from augmented_dml._core.problem import Array, Predictions, Problem, cluster_codes, normalise_weights
+from augmented_dml._core.problem import (
+    Array,
+    Predictions,
+    Problem,
+    cluster_codes,
+    normalise_weights,
+)
 from augmented_dml._core.scores import solve
 from augmented_dml._nuisance.analysis import Analysis, numeric_controls
 from augmented_dml._nuisance.crossfit import CrossFitter, Folds, draw_folds
@@ -195,7 +201,9 @@ def _replay(fit: Any, data: _Data, groups: Any) -> list[Folds]:
         return []
 
 
-def _stored_nuisances(fit: Any, data: _Data, splits: list[Folds], *, ours: bool) -> Nuisances | None:
+def _stored_nuisances(
+    fit: Any, data: _Data, splits: list[Folds], *, ours: bool
+) -> Nuisances | None:
     """What the fit's own models predict on the replayed test folds."""
     passes = []
     for folds, stages, of_y, of_t in zip(

@@ -59,11 +59,18 @@ class ResponseCurve(ResidualLearner):
     """
 
     def _fit_final(self, y: Array, t: Array, fitter: CrossFitter) -> None:
-        self._x, self._t, self._folds_used, self._clusters = fitter.x, t, fitter.folds, fitter.clusters
+        self._x, self._t, self._folds_used, self._clusters = (
+            fitter.x,
+            t,
+            fitter.folds,
+            fitter.clusters,
+        )
         self._sees_dose = self.model_final is None
         self._v = t - self.m_hat_
         self._v_range = np.quantile(self._v, SUPPORT)
-        final = self._fitter(self._features(t, fitter.x, self.m_hat_), fitter.folds, fitter.clusters)
+        final = self._fitter(
+            self._features(t, fitter.x, self.m_hat_), fitter.folds, fitter.clusters
+        )
         fitted = self._cross_fit(final, "model_final", self.model_final, y - self.l_hat_)
         assert fitted.models is not None
         self._f_models = fitted.models
@@ -176,10 +183,14 @@ class ResponseCurve(ResidualLearner):
                 raise InputError(f"by={by!r} is no column of x. Give a column's name or position.")
             by = self._x[:, names.index(by) if by in names else by]
         if np.shape(by) != self._t.shape:
-            raise InputError(f"by must hold one label for each of the {len(self._t)} training rows.")
+            raise InputError(
+                f"by must hold one label for each of the {len(self._t)} training rows."
+            )
         codes, labels = pd.factorize(np.asarray(by), sort=True, use_na_sentinel=False)
         if len(labels) > MAX_GROUPS:
-            raise InputError(f"by has {len(labels)} groups; the limit is {MAX_GROUPS}. Bin it first.")
+            raise InputError(
+                f"by has {len(labels)} groups; the limit is {MAX_GROUPS}. Bin it first."
+            )
         return {label: np.flatnonzero(codes == code) for code, label in enumerate(labels)}
 
     def _curve(self, doses: Array, rows: Indices) -> pd.DataFrame:
@@ -197,7 +208,9 @@ class ResponseCurve(ResidualLearner):
             sampling = standard_error((outcomes - outcomes.mean()) / len(rows), clusters(rows))
             support = self._supported(np.full(len(rows), dose), self.m_hat_[rows]).mean()
             supported = support >= SUPPORTED_SHARE and np.isfinite(noise)
-            points.append((dose, outcomes.mean() + shift, np.hypot(noise, sampling), support, supported))
+            points.append(
+                (dose, outcomes.mean() + shift, np.hypot(noise, sampling), support, supported)
+            )
         return pd.DataFrame(points, columns=["t", "estimate", "se", "support", "supported"])
 
     def _held_out(self, dose: float, rows: Indices) -> Array:

@@ -76,7 +76,9 @@ def overview(effects: Sequence[EffectAudit]) -> Any:
     from matplotlib import pyplot
 
     size = (13, 3.8 * len(effects))
-    figure, axes = pyplot.subplots(len(effects), 3, figsize=size, layout="constrained", squeeze=False)
+    figure, axes = pyplot.subplots(
+        len(effects), 3, figsize=size, layout="constrained", squeeze=False
+    )
     for effect, row in zip(effects, axes, strict=True):
         for draw, ax in zip((estimates, residuals, response), row, strict=True):
             draw(effect, ax)

@@ -26,8 +26,10 @@ class SparseLinear(LibraryRegressor):
         alphas = max(np.abs(x.T @ y).max() / n, 1e-12) * np.geomspace(1, depth, _PENALTIES)
         fold = rng.permutation(n) % min(_FOLDS, n)
         losses = sum(
-            ((y[fold == k, None] - x[fold == k] @ _paths(x[fold != k], y[fold != k], alphas)) ** 2)
-            .sum(axis=0)
+            (
+                (y[fold == k, None] - x[fold == k] @ _paths(x[fold != k], y[fold != k], alphas))
+                ** 2
+            ).sum(axis=0)
             for k in np.unique(fold)
         )
         self.coef_ = _paths(x, y, alphas)[:, np.argmin(losses)]

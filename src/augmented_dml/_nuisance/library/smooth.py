@@ -180,7 +180,8 @@ class SmoothSurface(LibraryRegressor):
         """The covariance of the current fit's gradient, plus half its squared mean."""
         points, step = x[:: len(x) // 100 + 1], 0.3 * np.eye(x.shape[1])
         up, down = (
-            self._predict((points[:, None] + sign * step).reshape(-1, x.shape[1])) for sign in (1, -1)
+            self._predict((points[:, None] + sign * step).reshape(-1, x.shape[1]))
+            for sign in (1, -1)
         )
         gradient = (up - down).reshape(len(points), -1)
         mean = gradient.mean(axis=0)
