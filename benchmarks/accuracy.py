@@ -22,7 +22,7 @@ from sklearn.linear_model import LassoCV, LinearRegression
 
 from augmented_dml.doubleml import AugmentedPLR
 
-RUNS = 50
+RUNS = 40
 LEARNERS = {
     "linear": LinearRegression(),
     "lasso": LassoCV(cv=3, eps=1e-2, tol=1e-3),

@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_predict
 from augmented_dml.datasets import curved_response
 from augmented_dml.learners import ResponseCurve
 
-RUNS, ROWS, TEST_ROWS = 30, 3000, 2000
+RUNS, ROWS, TEST_ROWS = 20, 3000, 2000
 BOOSTER = LGBMRegressor(n_estimators=300, max_depth=6, verbose=-1, n_jobs=1)
 RESPONSES = {
     "parabola by level": curved_response,

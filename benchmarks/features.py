@@ -11,7 +11,7 @@ from augmented_dml import datasets
 from augmented_dml.doubleml import AugmentedPLR
 from augmented_dml.econml import AugmentedLinearDML
 
-RUNS = 1000
+RUNS, LASSO_RUNS = 600, 300
 G, M = datasets.polynomial(2), LinearRegression()
 
 
@@ -109,7 +109,7 @@ if __name__ == "__main__":
     runs = pd.concat(
         [
             simulate(run, DESIGNS.items(), RUNS, settings),
-            simulate(run, [("lasso: sparse g, dense m", lasso)], RUNS // 2, settings),
+            simulate(run, [("lasso: sparse g, dense m", lasso)], LASSO_RUNS, settings),
         ]
     )
     report("features", by(runs, ["design", "estimator", "effect"]), settings)

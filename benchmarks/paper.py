@@ -8,7 +8,7 @@ from augmented_dml.datasets import exponential, make_paper, polynomial
 from augmented_dml.doubleml import AugmentedPLR
 from augmented_dml.econml import AugmentedLinearDML
 
-RUNS = 1000
+RUNS, SIZE_RUNS = 1000, 400
 CELLS = {
     "both": (polynomial(3), exponential()),
     "only m": (LinearRegression(), exponential()),
@@ -40,7 +40,7 @@ if __name__ == "__main__":
     runs = simulate(run, [(10_000,)], RUNS, settings)
     report("paper", by(runs, ["right", "estimator"]), settings)
 
-    runs = simulate(run, [(50,), (500,), (5000,)], RUNS, settings)
+    runs = simulate(run, [(50,), (500,), (5000,)], SIZE_RUNS, settings)
     cells = runs.groupby(["n", "right", "estimator"], sort=False).apply(
         lambda r: f"{0.5 + r.error.median():.2f}; {share(covered(r))}", include_groups=False
     )

@@ -179,3 +179,11 @@ def test_scikit_learns_conventions(kind):
 def test_the_final_model_must_take_weights():
     with pytest.raises(ValueError, match="because the R-loss weights each row"):
         RLearner(OLS, OLS, KNeighborsRegressor()).fit(NEW.y, NEW.t, NEW.x)
+
+
+def test_the_slope_of_a_dose_with_few_levels():
+    rng = np.random.default_rng(0)
+    x, t = rng.normal(size=(1500, 1)), rng.choice([0, 1, 3], 1500)
+    model = ResponseCurve(OLS, DummyRegressor(), DecisionTreeRegressor(max_depth=2), random_state=0)
+    model.fit(2 * t + rng.normal(size=1500), t, x)
+    assert_allclose(model.marginal_effect([0, 0.4, 1, 2, 3], [[0.0]]), 2, atol=0.2)

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 from sklearn import ensemble, linear_model, svm, tree
+from sklearn import feature_selection as selection
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from augmented_dml._nuisance.estimators import describe
@@ -56,3 +58,44 @@ def test_a_classifier_gives_a_regressor_of_its_family(classifier, name, kept):
 def test_a_classifier_without_a_family_says_what_replaces_it():
     with pytest.warns(AugmentedDMLWarning, match="GaussianNB has no regressor"):
         assert describe(as_regressor(GaussianNB())) == "HistGradientBoostingRegressor"
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(
+    "learner",
+    [
+        make_pipeline(selection.SelectKBest(k=1), linear_model.LogisticRegression()),
+        make_pipeline(
+            selection.SelectFromModel(linear_model.LogisticRegression()), svm.SVC(probability=True)
+        ),
+        GridSearchCV(
+            Pipeline([("model", linear_model.LogisticRegression())]),
+            {"model": [linear_model.LogisticRegression(), tree.DecisionTreeClassifier()]},
+        ),
+        linear_model.PoissonRegressor(alpha=0.01),
+        ensemble.HistGradientBoostingRegressor(loss="poisson", min_samples_leaf=5),
+        make_pipeline(
+            StandardScaler(), TransformedTargetRegressor(func=np.log, inverse_func=np.exp)
+        ),
+    ],
+    ids=describe,
+)
+def test_every_part_that_restricts_the_target_is_replaced(learner):
+    x = np.random.default_rng(0).normal(size=(80, 4))
+    y = x[:, 0] + 0.1 * np.random.default_rng(1).normal(size=80)
+    assert as_regressor(learner).fit(x, y).score(x, y) > 0.8
+
+
+def test_lightgbms_free_keywords_carry_over():
+    lightgbm = pytest.importorskip("lightgbm")
+    params = as_regressor(lightgbm.LGBMClassifier(lambda_l2=5, is_unbalance=True)).get_params()
+    assert (params["lambda_l2"], "is_unbalance" in params) == (5, False)
+
+
+def test_a_regressor_stays_itself_even_with_predict_proba():
+    class Both(linear_model.Ridge):
+        def predict_proba(self, X):
+            raise NotImplementedError
+
+    for regressor in (Both(), make_pipeline(StandardScaler(), svm.SVR())):
+        assert as_regressor(regressor) is regressor

@@ -23,7 +23,7 @@ def is_installed(host: Host) -> bool:
 
 def require(host: Host) -> None:
     """Raise HostError, with the command that fixes it, unless a supported host is installed."""
-    remedy = f'Run: pip install "{host}{SUPPORTED[host]}" (what the extra augmented-dml[{host}] installs)'
+    remedy = f'Run: pip install "{host}{SUPPORTED[host]}", as the extra augmented-dml[{host}] does.'
     if not is_installed(host):
         raise HostError(f"augmented_dml.{host} needs {host}, which is not installed. {remedy}")
     version = metadata.version(host)

@@ -139,8 +139,8 @@ def audit(
         }
         predictions: dict[str, Any] = {"m_hat": m_hat, "l_hat": l_hat, "g_hat": g_hat, "fold": fold}
         if not any(predictions.values()):
-            learners = {"model_y": model_y or "linear", "model_t": model_t or "linear"}
-            result = audit_frame(data, **learners, **options)
+            options |= {"model_y": model_y or "linear", "model_t": model_t or "linear"}
+            result = audit_frame(data, **options)
         elif model_y or model_t:
             raise InputError(
                 "Give either learners (--model-y, --model-t) or columns of predictions."

@@ -32,7 +32,7 @@ __all__ = [
     "z_estimator",
 ]
 
-Array = NDArray[np.float64]
+Array = NDArray[np.floating[Any]]
 # fit(x, target), or fit(x, target, weights) if there are weights, returns a function of new x.
 Fit = Callable[..., Callable[[Array], Array]]
 Folds = Sequence[tuple[Any, Any]]

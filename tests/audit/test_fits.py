@@ -101,11 +101,11 @@ def test_each_treatment_gets_a_verdict(plr, dml):
     sample = datasets.make_smooth(800, random_state=0)
     coin = np.random.default_rng(0).normal(size=800)
     both = replace(sample, t=np.column_stack([coin, sample.t]))
-    model = plr(both).fit()
+    model = plr(both, QUADRATIC).fit()
     on = model._dml_data.d.copy()
     results = [
         audit(model, **POOL),
-        audit(dml(random_state=0).fit(**arrays(both)), **arrays(both), **POOL),
+        audit(dml(model_y=QUADRATIC, random_state=0).fit(**arrays(both)), **arrays(both), **POOL),
     ]
     for result in results:
         assert is_exact(result)
@@ -144,7 +144,7 @@ def test_a_stock_linear_dml(dml, options, keywords, exact):
     assert result.reported.estimate == pytest.approx(model.ate())
     assert result.reported.se == pytest.approx(model.ate_inference().stderr_mean)
     assert is_exact(result) == exact
-    assert exact or "refitted on new folds" in str(result)
+    assert exact or "refitted on new folds" in result.effects[0].setup.notes[0]
     assert result.verdict == "sensitive" or "auto" in options.values()
 
 
@@ -208,3 +208,17 @@ def test_the_next_step_runs_as_pasted(host, g, capsys):
     data = {} if host == "doubleml" else arrays(PAPER)
     exec(audit(model, **data, **POOL).effects[0].next_step, {"fit": model, **data})
     assert ("ensitivity" in capsys.readouterr().out) == (g is CUBIC)
+
+
+def test_an_estimate_that_is_not_reproduced_gets_no_verdict(dml, plr):
+    rng = np.random.default_rng(0)
+    x, t = rng.normal(size=(1000, 1)), rng.normal(size=1000)
+    data = {"Y": 3 * t * (x[:, 0] > 0) + rng.normal(size=1000), "T": t, "W": x}
+    weighted = dml().fit(**data, sample_weight=np.exp(x[:, 0]))
+    with pytest.raises(ValueError, match="do not reproduce the fit"):
+        audit(weighted, **data, **POOL)
+    model = plr(LINEAR).fit()
+    model._dml_data.x_cols = ["X2"]
+    model._dml_data.y_col = "X1"
+    with pytest.raises(ValueError, match="changed since the fit"):
+        audit(model, **POOL)

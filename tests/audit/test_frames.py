@@ -83,7 +83,7 @@ def test_text_and_categories_are_indicators_in_pandas_and_polars():
     polars = pytest.importorskip("polars")
     table = polars.DataFrame({name: data[name].tolist() for name in data})
     for variant in (table, table.with_columns(polars.col("region").cast(polars.Categorical))):
-        assert audit_frame(variant, **QUICK) == result
+        assert audit_frame(variant, **QUICK).to_frame().equals(result.to_frame())
 
 
 def test_rows_are_never_dropped_silently():
@@ -123,7 +123,7 @@ def test_exported_predictions():
         )
         for model, target in ((type(OLS)(), sample.t), (datasets.polynomial(3), sample.y))
     )
-    data = frame_of(sample).assign(m=m_hat, l=l_hat, k=np.arange(600) % 3)
+    data = frame_of(sample).assign(m=m_hat, l=l_hat, k=np.resize(["A", "B", "C"], 600))
     options = QUICK | {"challenger": [CUBIC], "m_hat": "m", "fold": "k"}
     result = audit_predictions(data, l_hat="l", **options)
     expected = reference.robinson(sample.y, sample.t, l_hat, m_hat)
@@ -185,3 +185,12 @@ def spoilt(value):
 def test_bad_tables_name_the_cause(data, options, message):
     with pytest.raises(ValueError, match=message):
         audit_frame(data, **QUICK | options)
+
+
+def test_case_tells_clusters_apart_but_not_categories():
+    data = simple().assign(
+        firm=np.resize([*"abcdeABCDE", "NA"], 600), size=np.resize(["s", "S", "m"], 600)
+    )
+    setup = audit_frame(data, **QUICK, cluster="firm").effects[0].setup
+    assert setup.clusters == (11,)
+    assert setup.notes == ("Labels of size that differ only in case were merged.",)

@@ -280,10 +280,18 @@ def test_the_optuna_tuner(weights):
     assert model.params["ml_g"]["d"][0][0] == {"spy__alpha": 5}
 
 
-def test_weights_may_be_a_column_or_a_series_in_another_order():
+def test_weights_may_be_a_column_but_not_a_series_in_another_order():
     frame = pd.DataFrame(
         {"y": SAMPLE.y, "t": SAMPLE.t, "x": SAMPLE.x[:, 0], "w": np.arange(1, 601)}
     )
     data = DoubleMLData(frame, "y", "t", ["x"])
-    for weights in ("w", frame.w[::-1]):
+    for weights in ("w", frame.w):
         assert_allclose(AugmentedPLR(data, OLS, OLS, weights=weights).weights, frame.w / 300.5)
+    with pytest.raises(ValueError, match="by label or by position"):
+        AugmentedPLR(data, OLS, OLS, weights=frame.w[::-1])
+
+
+def test_cate_uses_the_controls_of_the_fit():
+    model = plr().fit()
+    model._dml_data.x_cols = ["X4"]
+    assert_allclose(model.cate(pd.DataFrame(np.ones(600))).coef, model.coef)

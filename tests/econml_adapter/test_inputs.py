@@ -15,9 +15,9 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LassoCV, LogisticRegression, MultiTaskLassoCV
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, SplineTransformer
 
-from augmented_dml import datasets
+from augmented_dml import audit, datasets
 from augmented_dml.econml import AugmentedLinearDML
 from augmented_dml.errors import AugmentedDMLWarning
 
@@ -266,3 +266,29 @@ def test_a_failed_fit_keeps_the_previous_one():
 
 def test_no_rows_are_kept_unless_asked():
     assert len(pickle.dumps(dml(model_y=CUBIC).fit(PAPER.y, PAPER.t, W=PAPER.x))) < PAPER.y.nbytes
+
+
+@pytest.mark.filterwarnings("ignore:Co-variance matrix")
+@pytest.mark.parametrize("featurizer", [PolynomialFeatures(2), SplineTransformer(n_knots=3)])
+def test_treatment_features_may_span_the_constant(featurizer):
+    data = {"Y": S.y, "T": S.t[:, None], "W": S.x}
+    with pytest.warns(AugmentedDMLWarning, match="collinear"):
+        model = dml(treatment_featurizer=featurizer).fit(**data, cache_values=True)
+    effect = model.effect_inference(T0=0, T1=2)
+    assert near(effect.point_estimate, effect.stderr, 1.0)
+    y_left, t_left, _, _ = model.residuals_
+    assert model.score_ == pytest.approx(np.mean((y_left - t_left @ model.intercept_) ** 2))
+    assert model.score(**data) == pytest.approx(model.score_, rel=0.2)
+    stock = dml(LinearDML, treatment_featurizer=featurizer).fit(**data)
+    same = dml(treatment_featurizer=featurizer, score_type="partialling out").fit(**data)
+    assert_allclose(same.effect(), stock.effect())
+    for fitted in (model, stock):
+        audited = audit(fitted, **data, challenger=[CUBIC], random_state=0).effects[0]
+        assert audited.reproduced.estimate == pytest.approx(audited.reported.estimate)
+
+
+def test_the_bootstrap_draws_a_degenerate_resample_again():
+    rare = 1.0 * (np.arange(600) < 4)[:, None]
+    with pytest.warns(AugmentedDMLWarning, match="drawn again"):
+        model = dml(model_y=OLS).fit(S.y, S.t, X=rare, W=S.x, inference=BootstrapInference(20))
+    assert np.isfinite(model.coef__interval()).all()

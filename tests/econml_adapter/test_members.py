@@ -94,7 +94,7 @@ def test_every_effect_uses_our_coefficients_and_covariance(model):
 
 @covers(
     "cate_feature_names", "cate_output_names", "cate_treatment_names", "featurizer_",
-    "original_featurizer", "fit_cate_intercept_", "bias_part_of_coef", "transformer",
+    "original_featurizer", "featurizer", "fit_cate_intercept_", "bias_part_of_coef", "transformer",
 )  # fmt: skip
 def test_featurizers_and_names():
     squares = PolynomialFeatures(2, include_bias=False)
@@ -102,6 +102,7 @@ def test_featurizers_and_names():
     model = dml(featurizer=squares, treatment_featurizer=squares).fit(**data)
     assert list(model.cate_feature_names()) == ["a", "b", "a^2", "a b", "b^2"]
     assert (model.cate_output_names(), model.cate_treatment_names()) == (["y"], ["t", "t^2"])
+    assert model.featurizer.degree == 2
     assert model.fit_cate_intercept_
     assert model.bias_part_of_coef
     assert (

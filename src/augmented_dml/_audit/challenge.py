@@ -127,6 +127,7 @@ class Challenge:
         """The treatment model's check, then the outcome model's."""
         t, y, j = self.problem.t, self.problem.y, self.analysis.position
         best = self.rival.stage.m.values
+        of_y: tuple[Array, Array]
         if self._uses_l:
             of_y = y - self.user.stage.predictions.baseline, y - self.l_hat(best)
         else:

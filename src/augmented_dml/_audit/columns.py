@@ -77,10 +77,10 @@ class Table:
             )
         return values
 
-    def codes(self, name: Any) -> tuple[Array, tuple[str, ...]]:
-        """Positions in the column's levels, in order of appearance; NaN where missing."""
-        codes, levels = pd.factorize(self._text(name))
-        return np.where(codes < 0, np.nan, codes), tuple(levels)
+    def labels(self, name: Any) -> Array:
+        """Identifiers, numbered in order of appearance. Case counts, and empty ones are NaN."""
+        text = self.frame[name].astype("string").str.strip()
+        return _numbered(text.mask(text == ""))[0]
 
     def control(self, name: Any, *, categorical: bool) -> Control:
         """A control: numbers if it holds numbers, otherwise categories."""
@@ -88,7 +88,7 @@ class Table:
             values = self._as_numbers(name)
             if values is not None:
                 return Control(str(name), values)
-        codes, levels = self.codes(name)
+        codes, levels = _numbered(self._text(name))
         if len(levels) > MAX_LEVELS:
             raise InputError(
                 f"The control {name!r} has {len(levels):,} categories, and the limit is "
@@ -119,7 +119,8 @@ class Table:
             values = parsed.to_numpy(dtype=float, na_value=np.nan)
             unread = present & np.isnan(values)
             if unread.any():
-                return self._refuse_mixture(name, text, unread)
+                self._refuse_mixture(name, text, unread)
+                return None
         if np.isinf(values).any():
             row = np.argmax(np.isinf(values)) + 1
             raise InputError(f"Column {name!r} is infinite in data row {row}. Correct that value.")
@@ -142,6 +143,11 @@ class Table:
             f"Column {name!r} holds numbers, but {value!r} in data row {np.argmax(unread) + 1} "
             f"cannot be read as one. {remedy}"
         )
+
+
+def _numbered(text: pd.Series) -> tuple[Array, tuple[str, ...]]:
+    codes, levels = pd.factorize(text)
+    return np.where(codes < 0, np.nan, codes), tuple(levels)
 
 
 def _to_pandas(series: Any) -> pd.Series:

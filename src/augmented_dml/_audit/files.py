@@ -67,8 +67,13 @@ def _check_size(rows: int, columns: int) -> None:
 def _find_header(text: str, wanted: Sequence[str]) -> tuple[int, str]:
     """The number of lines above the header, and the separator under which it names the columns."""
     names = set(map(plain_name, wanted))
+
+    def fit(cells: list[str]) -> tuple[int, int]:
+        # Among lines that name as many wanted columns, the header has the most words.
+        return len(names & set(map(plain_name, cells))), sum(c.strip()[:1].isalpha() for c in cells)
+
     readings = [
-        (len(names & set(map(plain_name, cells))), len(cells), -number, separator, cells)
+        (*fit(cells), -number, separator, cells)
         for number, line in enumerate(islice(io.StringIO(text), HEADER_LINES))
         for separator in SEPARATORS
         for cells in [line.replace('"', "").strip("\n").split(separator)]

@@ -6,7 +6,7 @@ from augmented_dml._audit.challenge import Challenge
 from augmented_dml._audit.records import Finding
 from augmented_dml._core.identification import is_binary
 from augmented_dml._nuisance.crossfit import CrossFitter
-from augmented_dml._nuisance.estimators import describe, seeded
+from augmented_dml._nuisance.estimators import seeded
 from augmented_dml._nuisance.fitted import Learner
 
 LITTLE_VARIATION = 0.02
@@ -108,7 +108,7 @@ def unseeded_learners(challenge: Challenge) -> Finding:
         twins = (Learner.of(learner.name, seeded(learner.estimators[0], seed)) for seed in (0, 1))
         first, second = (fit.values[test] for fit in trial.predict(*((t, target) for t in twins)))
         if np.abs(first - second).max() > 1e-6 * target.std():
-            random.append(f"{learner.name} ({describe(learner.estimators[0])})")
+            random.append(learner.label)
     return Finding(
         "unseeded learners",
         bool(random),

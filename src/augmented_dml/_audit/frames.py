@@ -103,8 +103,9 @@ class Columns:
             raise InputError("The outcome and each treatment must be different columns.")
         if self.weights is not None:
             self.values[self.weights] = table.numbers(self.weights, "weight")
-        self.values |= {name: table.numbers(name, role) for role, name in extras.items()}
-        self.labels = {name: table.codes(name)[0] for name in self.clusters}
+        for role, name in extras.items():
+            self.values[name] = table.labels(name) if role == "fold" else table.numbers(name, role)
+        self.labels = {name: table.labels(name) for name in self.clusters}
         self.extras = {
             role: self.values[extras[role]] if role in extras else _vector(role, given, n)
             for role, given in roles.extras.items()
@@ -124,10 +125,14 @@ class Columns:
                 raise InputError(f"{name!r} cannot be a control too. Take it out of the controls.")
         _check_width(len(table.frame), len(names))
         categorical = {table.find(name) for name in _listed(roles.categorical)}
-        controls = [table.control(name, categorical=name in categorical) for name in names]
-        if empty := [c.name for c in controls if np.isnan(c.values).all()]:
+        read = [table.control(name, categorical=name in categorical) for name in names]
+        if empty := [c.name for c in read if np.isnan(c.values).all()]:
             self.notes.append(f"Empty columns were left out: {', '.join(empty)}.")
-        controls = [control for control in controls if control.name not in empty]
+        controls = [control for control in read if control.name not in empty]
+        for name, control in zip(names, read, strict=True):
+            known = ~np.isnan(control.values)
+            if control.levels and len(np.unique(table.labels(name)[known])) > len(control.levels):
+                self.notes.append(f"Labels of {name} that differ only in case were merged.")
         if not controls:
             raise InputError("There are no controls, so there are no models to audit. Name some.")
         _check_width(len(table.frame), sum(len(c.levels or "x") for c in controls))

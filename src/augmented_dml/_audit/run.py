@@ -59,6 +59,8 @@ def _audit_effect(
             "The treatment and the controls determine the outcome exactly. "
             "Leave out the controls that are computed from the outcome."
         )
+    stability = stress.stability(challenge, seed)
+    _check_reproduced(challenge, spread=stability[1].value or 0.0)
     move, models = challenge.move(tolerance), challenge.models()
     ruling = verdict(move, models)
     return EffectAudit(
@@ -84,7 +86,7 @@ def _audit_effect(
         ),
         scores=stress.scores(challenge),
         bias_terms=stress.bias_terms(challenge),
-        stability=stress.stability(challenge, seed),
+        stability=stability,
         checks=(
             findings.ignored_clusters(challenge),
             findings.little_variation(challenge),
@@ -95,6 +97,18 @@ def _audit_effect(
         ),
         response=challenge.response(),
     )
+
+
+def _check_reproduced(challenge: Challenge, spread: float) -> None:
+    """Refuse to rule on an estimate that another split of these data would not explain."""
+    reported, again = challenge.reported, challenge.effect(challenge.user.solution).estimate
+    if abs(again - reported.estimate) > 2 * reported.se + 6 * spread:
+        remedy = "audit(fit, Y=Y, T=T, X=X, W=W, groups=groups, sample_weight=sample_weight)"
+        raise InputError(
+            f"These data do not reproduce the fit: it reported {reported.estimate:.4g}, and they "
+            f"give {again:.4g}. Use what it was fitted on, or fit it again: "
+            f"{remedy if challenge.analysis.origin == 'EconML' else 'fit.fit()'}"
+        )
 
 
 def _next_step(analysis: Analysis, ruling: Verdict) -> str:

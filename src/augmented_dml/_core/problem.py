@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from augmented_dml.errors import InputError
 
-Array = NDArray[np.float64]
+Array = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
 
 

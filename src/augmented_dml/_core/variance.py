@@ -65,10 +65,15 @@ def covariance(influence: Array, clusters: Indices | None = None) -> Array:
     if clusters is None:
         return influence.T @ influence
     if clusters.shape[1] == 1:
-        sums = np.column_stack([np.bincount(clusters[:, 0], column) for column in influence.T])
+        sums = cluster_sums(influence, clusters[:, 0])
         return sums.T @ sums
     first, second, both = (covariance(influence, way[:, None]) for way in _ways(clusters))
     return both + _excess(first, both) + _excess(second, both)
+
+
+def cluster_sums(influence: Array, codes: Indices) -> Array:
+    """Each column's sum within each cluster."""
+    return np.array([np.bincount(codes, column) for column in influence.T], dtype=float).T
 
 
 def standard_error(influence: Array, clusters: Indices | None = None) -> float:

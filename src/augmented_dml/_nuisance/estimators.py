@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import decomposition, impute, kernel_approximation, preprocessing
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
@@ -52,7 +52,8 @@ def describe(estimator: Estimator) -> str:
 
 def predicts_classes(estimator: Estimator) -> bool:
     """Whether the estimator is used through ``predict_proba``."""
-    return hasattr(estimator, "predict_proba")
+    declared_regressor = hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
+    return hasattr(estimator, "predict_proba") and not declared_regressor
 
 
 def same_learner(a: Any, b: Any) -> bool:

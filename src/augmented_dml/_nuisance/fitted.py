@@ -10,6 +10,7 @@ from sklearn.base import clone
 from augmented_dml._core.problem import Array
 from augmented_dml._nuisance.estimators import (
     Estimator,
+    describe,
     is_linear,
     last_step,
     predicts_classes,
@@ -29,6 +30,11 @@ class Learner:
     def of(cls, name: str, estimator: Estimator) -> "Learner":
         """The same estimator on every fold."""
         return cls(name, (estimator,))
+
+    @property
+    def label(self) -> str:
+        """The name with the kind of estimator, such as ``ml_m (Ridge)``."""
+        return f"{self.name} ({describe(self.estimators[0])})"
 
     @property
     def linear(self) -> bool:

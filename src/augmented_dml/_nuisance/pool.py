@@ -12,7 +12,7 @@ from augmented_dml._core.options import Method
 from augmented_dml._core.problem import Array, Predictions, Problem, take
 from augmented_dml._core.scores import solve
 from augmented_dml._nuisance.crossfit import CrossFitter
-from augmented_dml._nuisance.estimators import Estimator, describe, seeded
+from augmented_dml._nuisance.estimators import Estimator, seeded
 from augmented_dml._nuisance.fitted import Fitted, Learner
 from augmented_dml._nuisance.library import default_library
 from augmented_dml._nuisance.stages import (
@@ -41,7 +41,7 @@ def pool_learners(pool: Pool, seed: int) -> list[Learner]:
         if isinstance(entry, str) and entry == "auto":
             learners += [Learner.of(name, seeded(e, seed)) for name, e in default_library().items()]
         elif hasattr(entry, "fit") and hasattr(entry, "predict") and not isinstance(entry, type):
-            learners.append(Learner.of(f"pool[{position}]: {describe(entry)}", seeded(entry, seed)))
+            learners.append(Learner.of(f"pool[{position}]", seeded(entry, seed)))
         else:
             valid = False
     if not valid:
@@ -146,7 +146,7 @@ def fit_pool(
     g_losses = dict(zip(map(id, regressors), contest.losses, strict=True))
     report = [
         PoolMember(
-            member.name if isinstance(member, Learner) else "given predictions",
+            member.label if isinstance(member, Learner) else "given predictions",
             float(np.sqrt(t_losses[position])),
             float(np.sqrt(g_losses.get(id(member), np.nan))),
             _role(treatment=position == best_m, outcome=member is best_g),

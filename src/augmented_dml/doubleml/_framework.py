@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import norm
 
 from augmented_dml._core.problem import Array, Indices, cluster_codes
-from augmented_dml._core.variance import covariance
+from augmented_dml._core.variance import cluster_sums, covariance
 from augmented_dml.doubleml import _host
 from augmented_dml.errors import DeclinedError
 
@@ -21,7 +21,7 @@ class ClusteredFramework(_host.DoubleMLFramework):
         return cluster_codes(self.cluster_dict["cluster_vars"])
 
     def _standard_errors(self, scaled_psi: Array) -> Array:
-        """From scores of shape (n, thetas, repetitions) to errors of shape (thetas, repetitions)."""
+        """The (thetas, repetitions) errors of scores of shape (n, thetas, repetitions)."""
         columns = scaled_psi.reshape(self.n_obs, -1).T / self.n_obs
         variances = [covariance(column[:, None], self._clusters) for column in columns]
         return np.sqrt(variances).reshape(scaled_psi.shape[1:])
@@ -55,7 +55,7 @@ class ClusteredFramework(_host.DoubleMLFramework):
                 values, vectors = np.linalg.eigh(covariance(influence, self._clusters))
                 sums = (vectors * np.sqrt(values.clip(min=0))).T
             else:
-                sums = np.column_stack([np.bincount(self._clusters[:, 0], c) for c in influence.T])
+                sums = cluster_sums(influence, self._clusters[:, 0])
             multipliers = _host.draw_multipliers(method, n_rep_boot, len(sums))
             draws.append(multipliers @ sums / np.linalg.norm(sums, axis=0))
         self._boot_t_stat = np.stack(draws, axis=2)

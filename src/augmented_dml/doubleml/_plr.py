@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from doubleml import DoubleMLData, DoubleMLPLR
+from doubleml import DoubleMLData
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
@@ -18,18 +18,19 @@ from augmented_dml._core.options import Method, OutcomeMode, Score, resolve_meth
 from augmented_dml._core.problem import Array, Problem, normalise_weights
 from augmented_dml._core.scores import alignment
 from augmented_dml._core.variance import standard_error
-from augmented_dml._nuisance.crossfit import CrossFitter, Folds, draw_folds
+from augmented_dml._nuisance.crossfit import CrossFitter, Folds
 from augmented_dml._nuisance.estimators import Estimator, RandomState, draw_seed, seeded
-from augmented_dml._nuisance.fitted import Fitted, Learner
+from augmented_dml._nuisance.fitted import Fitted
 from augmented_dml._nuisance.pool import Pool, pool_learners, pool_table
 from augmented_dml._nuisance.progress import progress
 from augmented_dml._nuisance.sources import Sources
 from augmented_dml._nuisance.stages import PoolMember
 from augmented_dml._nuisance.state import all_or_nothing, drawing_from
 from augmented_dml._nuisance.twins import as_regressor
-from augmented_dml.doubleml import _host, _results, _sources, _tuning
+from augmented_dml.doubleml import _host, _results, _sources
 from augmented_dml.doubleml._blp import AugmentedBLP
 from augmented_dml.doubleml._framework import ClusteredFramework
+from augmented_dml.doubleml._tuning import TunedPLR
 from augmented_dml.errors import AugmentedDMLWarning, DeclinedError, InputError
 
 
@@ -44,7 +45,7 @@ class _Run:
     m_memorises: bool = False
 
 
-class AugmentedPLR(DoubleMLPLR):
+class AugmentedPLR(TunedPLR):
     """``DoubleMLPLR`` that is consistent when either the treatment or the outcome model is right.
 
     The model is Y = θD + g(X) + U with D = m(X) + V. The default score is equation 8 of
@@ -193,6 +194,8 @@ class AugmentedPLR(DoubleMLPLR):
         self.smpls  # noqa: B018 - raises the host's message when there are no folds
         with all_or_nothing(self), _host.keeping_treatment(self._dml_data), progress("Fitting"):
             self._forget_fit()
+            # Users go on to change the columns of the data object, which other models share.
+            self._fitted_data = copy.copy(self._dml_data)
             self._clusters = _host.clusters_of(self._dml_data)
             self._fit_seed = self._seed
             if self._seed is None and not self._delegates:
@@ -206,8 +209,8 @@ class AugmentedPLR(DoubleMLPLR):
         self._predictions = self._nuisance_targets = self._models = None
         self._runs = {}
 
-    def _problem(self) -> tuple[Problem, Array]:
-        x, y, t = _host.arrays(self._dml_data)
+    def _problem(self, data: DoubleMLData) -> tuple[Problem, Array]:
+        x, y, t = _host.arrays(data)
         return Problem(y, t, weights=self._weights, clusters=self._clusters), x
 
     def _fitter(self, x: Array, folds: Folds, *, keep_models: bool = False) -> CrossFitter:
@@ -227,7 +230,7 @@ class AugmentedPLR(DoubleMLPLR):
         external_predictions: dict[str, Array | None],
         return_models: bool = False,
     ) -> tuple[dict[str, Array], dict[str, Any]]:
-        problem, x = self._problem()
+        problem, x = self._problem(self._dml_data)
         check_data(problem, x)
         _sources.check_external(external_predictions)
         index = (self._i_treat, self._i_rep)
@@ -260,7 +263,7 @@ class AugmentedPLR(DoubleMLPLR):
         return _results.score_elements(problem, solution), record
 
     def _hosts_nuisance_est(self, *arguments: Any) -> tuple[dict[str, Array], dict[str, Any]]:
-        given = self._learner
+        given: dict[str, Estimator] = self.learner
         if self._seed is not None:
             self._learner = {name: seeded(learner, self._seed) for name, learner in given.items()}
         try:
@@ -350,7 +353,7 @@ class AugmentedPLR(DoubleMLPLR):
         if is_gate:
             columns = np.hstack([columns, _results.gate_complement(columns)])
         kept, expand = independent_columns(columns)
-        problem, x = self._problem()
+        problem, x = self._problem(self._fitted_data)
         problem = replace(problem, basis=columns[:, kept])
         solutions = []
         with progress("Fitting"):
@@ -395,76 +398,6 @@ class AugmentedPLR(DoubleMLPLR):
                 "Use a named score."
             )
 
-    # Tuning
-
-    def tune(self, param_grids: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        """The host's grid search. Without a grid of its own, a derived ``ml_g`` follows ``ml_l``."""
-        if isinstance(param_grids, dict) and not self._delegates:
-            param_grids = {"ml_g": None, **param_grids}
-        with _host.keeping_treatment(self._dml_data), drawing_from(self._generator):
-            return super().tune(param_grids, *args, **kwargs)
-
-    def tune_ml_models(self, ml_param_space: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        """The host's Optuna search. Without a space of its own, a derived ``ml_g`` follows ``ml_l``."""
-        with _host.keeping_treatment(self._dml_data), drawing_from(self._generator):
-            return super().tune_ml_models(ml_param_space, *args, **kwargs)
-
-    def _nuisance_tuning(
-        self, smpls: Folds, param_grids: dict[str, Any], scoring_methods: Any, *settings: Any
-    ) -> dict[str, Any]:
-        if self._delegates:
-            return super()._nuisance_tuning(smpls, param_grids, scoring_methods, *settings)
-        x = _host.arrays(self._dml_data)[0]
-        rows = [train for train, _ in smpls]
-        tuner = _tuning.grid_tuner(
-            x, self._weights, rows, param_grids, scoring_methods or {}, settings
-        )
-        tuned = self._tune_with(tuner, tune_g=param_grids["ml_g"] is not None)
-        return {
-            "params": {name: params for name, (_, params) in tuned.items()},
-            "tune_res": {f"{name[-1]}_tune": result for name, (result, _) in tuned.items()},
-        }
-
-    def _nuisance_tuning_optuna(
-        self, optuna_params: dict[str, Any], scoring_methods: Any, cv: Any, optuna_settings: Any
-    ) -> dict[str, Any]:
-        if self._delegates:
-            return super()._nuisance_tuning_optuna(
-                optuna_params, scoring_methods, cv, optuna_settings
-            )
-        x = _host.arrays(self._dml_data)[0]
-        tuner = _tuning.optuna_tuner(
-            x, self._weights, optuna_params, scoring_methods or {}, cv, optuna_settings
-        )
-        tuned = self._tune_with(tuner, tune_g=optuna_params.get("ml_g") is not None)
-        return {name: result for name, (result, _) in tuned.items()}
-
-    def _tune_with(self, tuner: _tuning.Tuner, *, tune_g: bool) -> dict[str, tuple[Any, Any]]:
-        """Tune ℓ and m, and then g on Y − θ̂D, where θ̂ comes from this score and those two."""
-        x, y, t = _host.arrays(self._dml_data)
-        seed = draw_seed(None)
-        learners = {name: seeded(learner, seed) for name, learner in self._learner.items()}
-        tuned = {
-            "ml_l": tuner("ml_l", learners["ml_l"], y),
-            "ml_m": tuner("ml_m", learners["ml_m"], t[:, 0]),
-        }
-        if not (tune_g and self._method.fits_g):
-            return tuned
-        best = {
-            name: seeded(clone(learners[name]).set_params(**params[0]), seed)
-            for name, (_, params) in tuned.items()
-        }
-        best["ml_g"] = as_regressor(best["ml_l"]) if self._g_is_l else learners["ml_g"]
-        method = Method.PARTIALLING_OUT if self._method is Method.IV_ONE_STEP else self._method
-        named: Any = {name: Learner.of(name, estimator) for name, estimator in best.items()}
-        problem = Problem(y, t, weights=self._weights)
-        clusters = _host.clusters_of(self._dml_data)
-        n_folds = self._n_folds_per_cluster if self._is_cluster_data else self.n_folds
-        folds = draw_folds(self.n_obs, max(n_folds, 2), seed, clusters)
-        fitter = CrossFitter(x, folds, weights=self._weights, clusters=clusters)
-        theta = _sources.gather(method, named, {}, []).estimate(problem, fitter)[1].theta
-        return {**tuned, "ml_g": tuner("ml_g", best["ml_g"], y - t @ theta)}
-
 
 def _own_generator(random_state: RandomState) -> np.random.RandomState | None:
     if random_state is None or isinstance(random_state, np.random.RandomState):
@@ -477,7 +410,11 @@ def _read_weights(weights: ArrayLike | str, data: DoubleMLData) -> Array:
         if weights not in data.data.columns:
             raise InputError(f"weights={weights!r} is not a column of the data. Check the name.")
         weights = data.data[weights]
-    elif isinstance(weights, pd.Series) and not weights.index.equals(data.data.index):
-        if weights.index.is_unique and data.data.index.isin(weights.index).all():
-            weights = weights.loc[data.data.index]
+    elif isinstance(weights, pd.Series) and len(weights) == data.n_obs:
+        rows = data.data.index
+        if not weights.index.equals(rows) and rows.isin(weights.index).all():
+            raise InputError(
+                "weights has the data's row labels in another order, so it could be matched by "
+                "label or by position. Pass weights.to_numpy() in the order of the data's rows."
+            )
     return normalise_weights(weights, data.n_obs)

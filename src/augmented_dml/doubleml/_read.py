@@ -18,11 +18,12 @@ from augmented_dml.doubleml import _host, _sources
 from augmented_dml.doubleml._plr import AugmentedPLR
 from augmented_dml.errors import InputError
 
-_REFIT = """from augmented_dml.doubleml import AugmentedPLR
+_REFIT = """# fit: the model that you audited
+from augmented_dml.doubleml import AugmentedPLR
 
 refit = AugmentedPLR(
     fit._dml_data, {learners},
-    pool="auto", random_state=0{weights},
+    n_rep=fit.n_rep, pool="auto", random_state=0{weights},
 ).fit()
 print(refit.summary)"""
 
@@ -40,7 +41,7 @@ def read_plr(fit: Any, *, seed: int, n_jobs: int | None) -> list[Analysis]:
 
 
 def _read_treatment(fit: Any, j: int, seed: int, n_jobs: int | None) -> Analysis:
-    data = copy.copy(fit._dml_data)
+    data = copy.copy(getattr(fit, "_fitted_data", fit._dml_data))
     name = data.d_cols[j]
     data.set_x_d(name)
     x, y, t = _host.arrays(data)
@@ -70,9 +71,11 @@ def _read_treatment(fit: Any, j: int, seed: int, n_jobs: int | None) -> Analysis
     pair = 'fit.learner["ml_l"], fit.learner["ml_m"]'
     if None in learners[:2]:
         pair = "LinearRegression(), LinearRegression()"
+    elif learners[2] is not None and sources.method.fits_g:
+        pair += ', fit.learner["ml_g"]'
     refit = _REFIT.format(learners=pair, weights="" if weights is None else ", weights=fit.weights")
     if None in learners[:2]:
-        refit = f"from sklearn.linear_model import LinearRegression\n{refit}"
+        refit = refit.replace("from", "from sklearn.linear_model import LinearRegression\nfrom", 1)
     return Analysis(
         "DoubleML",
         type(fit).__name__,
@@ -114,6 +117,8 @@ def _hosts_sources(
         if values is not None and np.isfinite(values[:, rep, j]).all():
             stored[role] = Fitted(values[:, rep, [j]])
             if learner is not None and target is not None:
+                if not np.array_equal(fit.nuisance_targets[role][:, rep, j], target.ravel()):
+                    raise InputError("The data have changed since the fit. Run: fit.fit()")
                 fitter.remember(learner, target, stored[role].values)
     if "ml_g" not in fit.learner and learners["ml_l"] is None:
         learners["ml_g"] = None

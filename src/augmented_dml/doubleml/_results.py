@@ -76,5 +76,5 @@ def _single_models(fitted: Fitted | None) -> list[Any] | None:
 
 def gate_complement(basis: Array) -> Array:
     """An indicator of the rows in no group, if there are any: their effect is not zero."""
-    outside = ~basis.any(axis=1)
-    return outside[:, None].astype(float) if outside.any() else np.empty((len(basis), 0))
+    outside = np.count_nonzero(basis, axis=1, keepdims=True) == 0
+    return outside.astype(float) if outside.any() else np.empty((len(basis), 0))

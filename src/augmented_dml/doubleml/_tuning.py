@@ -5,13 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from doubleml import DoubleMLPLR
 from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import check_scoring
 from sklearn.utils import get_tags
 
-from augmented_dml._core.problem import Array, Indices
-from augmented_dml._nuisance.estimators import Estimator, weight_keyword
-from augmented_dml.doubleml import _host
+from augmented_dml._core.options import Method
+from augmented_dml._core.problem import Array, Indices, Problem
+from augmented_dml._nuisance.crossfit import CrossFitter, Folds, draw_folds
+from augmented_dml._nuisance.estimators import Estimator, draw_seed, seeded, weight_keyword
+from augmented_dml._nuisance.fitted import Learner
+from augmented_dml._nuisance.state import drawing_from
+from augmented_dml._nuisance.twins import as_regressor
+from augmented_dml.doubleml import _host, _sources
 
 # Tunes one named learner on a target; returns the host's result and the best parameters.
 Tuner = Callable[[str, Estimator, Array], tuple[Any, Any]]
@@ -86,7 +92,8 @@ def optuna_tuner(
 
     def tune(name: str, learner: Estimator, target: Array) -> tuple[Any, Any]:
         weighted = weights is not None and spaces[name] is not None
-        table, scorer = x, scoring.get(name)
+        table = x
+        scorer: Any = scoring.get(name)
         if weighted:
             assert weights is not None
             scorer = _WeightedScorer(_host.resolve_optuna_scoring(scorer, learner, name)[0])
@@ -100,3 +107,79 @@ def optuna_tuner(
         return result, [result.best_params]
 
     return tune
+
+
+class TunedPLR(DoubleMLPLR):
+    """The tuning half of ``AugmentedPLR``, which sets these attributes."""
+
+    _method: Method
+    _delegates: bool
+    _g_is_l: bool
+    _weights: Array | None
+    _generator: np.random.RandomState | None
+
+    def tune(self, param_grids: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """The host's grid search. An ``ml_g`` that was not given follows ``ml_l`` by default."""
+        if isinstance(param_grids, dict) and not self._delegates:
+            param_grids = {"ml_g": None, **param_grids}
+        with _host.keeping_treatment(self._dml_data), drawing_from(self._generator):
+            return super().tune(param_grids, *args, **kwargs)
+
+    def tune_ml_models(self, ml_param_space: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """The host's Optuna search. An ``ml_g`` that was not given follows ``ml_l`` by default."""
+        with _host.keeping_treatment(self._dml_data), drawing_from(self._generator):
+            return super().tune_ml_models(ml_param_space, *args, **kwargs)
+
+    def _nuisance_tuning(
+        self, smpls: Folds, param_grids: dict[str, Any], scoring_methods: Any, *settings: Any
+    ) -> dict[str, Any]:
+        if self._delegates:
+            return super()._nuisance_tuning(smpls, param_grids, scoring_methods, *settings)
+        x = _host.arrays(self._dml_data)[0]
+        rows = [train for train, _ in smpls]
+        tuner = grid_tuner(x, self._weights, rows, param_grids, scoring_methods or {}, settings)
+        tuned = self._tune_with(tuner, tune_g=param_grids["ml_g"] is not None)
+        return {
+            "params": {name: params for name, (_, params) in tuned.items()},
+            "tune_res": {f"{name[-1]}_tune": result for name, (result, _) in tuned.items()},
+        }
+
+    def _nuisance_tuning_optuna(
+        self, optuna_params: dict[str, Any], scoring_methods: Any, cv: Any, optuna_settings: Any
+    ) -> dict[str, Any]:
+        if self._delegates:
+            return super()._nuisance_tuning_optuna(
+                optuna_params, scoring_methods, cv, optuna_settings
+            )
+        x = _host.arrays(self._dml_data)[0]
+        tuner = optuna_tuner(
+            x, self._weights, optuna_params, scoring_methods or {}, cv, optuna_settings
+        )
+        tuned = self._tune_with(tuner, tune_g=optuna_params.get("ml_g") is not None)
+        return {name: result for name, (result, _) in tuned.items()}
+
+    def _tune_with(self, tuner: Tuner, *, tune_g: bool) -> dict[str, tuple[Any, Any]]:
+        """Tune ℓ and m, and then g on Y − θ̂D, where θ̂ comes from this score and those two."""
+        x, y, t = _host.arrays(self._dml_data)
+        seed = draw_seed(None)
+        learners = {name: seeded(learner, seed) for name, learner in self._learner.items()}
+        tuned = {
+            "ml_l": tuner("ml_l", learners["ml_l"], y),
+            "ml_m": tuner("ml_m", learners["ml_m"], t[:, 0]),
+        }
+        if not (tune_g and self._method.fits_g):
+            return tuned
+        best = {
+            name: seeded(clone(learners[name]).set_params(**params[0]), seed)
+            for name, (_, params) in tuned.items()
+        }
+        best["ml_g"] = as_regressor(best["ml_l"]) if self._g_is_l else learners["ml_g"]
+        method = Method.PARTIALLING_OUT if self._method is Method.IV_ONE_STEP else self._method
+        named: Any = {name: Learner.of(name, estimator) for name, estimator in best.items()}
+        problem = Problem(y, t, weights=self._weights)
+        clusters = _host.clusters_of(self._dml_data)
+        n_folds = self._n_folds_per_cluster if self._is_cluster_data else self.n_folds
+        folds = draw_folds(self.n_obs, max(n_folds, 2), seed, clusters)
+        fitter = CrossFitter(x, folds, weights=self._weights, clusters=clusters)
+        theta = _sources.gather(method, named, {}, []).estimate(problem, fitter)[1].theta
+        return {**tuned, "ml_g": tuner("ml_g", best["ml_g"], y - t @ theta)}

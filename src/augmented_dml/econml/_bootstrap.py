@@ -1,7 +1,9 @@
 """A bootstrap that resamples clusters, and keeps the copies of a row in one fold."""
 
 import copy
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +12,12 @@ from econml.inference import BootstrapInference
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from augmented_dml._core.problem import Indices, cluster_codes
+from augmented_dml._core.problem import Array, Indices, cluster_codes
 from augmented_dml._nuisance.progress import track
 from augmented_dml.econml import _host
+from augmented_dml.errors import AugmentedDMLWarning, InputError
+
+_ATTEMPTS = 20
 
 
 @dataclass
@@ -32,11 +37,56 @@ class _UnitFolds:
             yield np.flatnonzero(fold_of[groups] != fold), np.flatnonzero(fold_of[groups] == fold)
 
 
+@dataclass(frozen=True)
+class _Resampler:
+    """Refits an estimator on resamples of its units, drawn within strata."""
+
+    template: Any
+    data: dict[str, Any]
+    basis: Array | None
+    units: Indices
+    strata: Indices
+
+    def refit(self, seed: np.random.SeedSequence) -> tuple[Any, int]:
+        """The fit to a resample that identifies the effect, and how many before it did not."""
+        rng = np.random.default_rng(seed)
+        for failures in range(_ATTEMPTS):
+            rows = self._draw(rng)
+            if self.basis is None or np.linalg.matrix_rank(self.basis[rows]) == self.basis.shape[1]:
+                with suppress(InputError):
+                    return self._fit(rows, rng), failures
+        raise InputError(
+            "Hardly any resample identifies the effect, because it rests on so few rows or "
+            "clusters. Use inference='auto'."
+        )
+
+    def _draw(self, rng: np.random.Generator) -> Indices:
+        times = np.zeros(len(self.strata), int)
+        for stratum in np.unique(self.strata):
+            members = np.flatnonzero(self.strata == stratum)
+            times += np.bincount(rng.choice(members, len(members)), minlength=len(times))
+        return np.repeat(np.arange(len(self.units)), times[self.units])
+
+    def _fit(self, rows: Indices, rng: np.random.Generator) -> Any:
+        replica, y = copy.deepcopy(self.template), self.data["Y"]
+        replica.random_state = int(rng.integers(2**31 - 1))
+        if not (isinstance(replica.cv, int) and replica.cv == 1):
+            n_splits = check_cv(replica.cv).get_n_splits(y, y, self.units)
+            replica.cv = _UnitFolds(max(n_splits, 2), self.strata, rng)
+        resample = {name: values[rows] for name, values in self.data.items()}
+        return replica.fit(**resample, groups=self.units[rows], inference=None)
+
+
 class UnitBootstrap(BootstrapInference):
     """``BootstrapInference`` over clusters, or rows if there are none, with a seed."""
 
     def __init__(self, settings: BootstrapInference) -> None:
-        vars(self).update(vars(settings))
+        super().__init__(
+            settings._n_bootstrap_samples,
+            settings._n_jobs,
+            settings._bootstrap_type,
+            settings._verbose,
+        )
 
     def fit(self, estimator: Any, Y: Any, T: Any, **options: Any) -> None:
         """Refit the estimator on each resample."""
@@ -54,37 +104,25 @@ class UnitBootstrap(BootstrapInference):
             units = cluster_codes(options["groups"])[:, 0]
             strata = np.zeros(units.max() + 1, int)
 
-        template = estimator._unfitted_copy()
+        basis = estimator.ortho_learner_model_final_.basis(data.get("X"), len(units))
+        if basis is not None:
+            basis = basis / np.linalg.norm(basis, axis=0)
+        resampler = _Resampler(estimator._unfitted_copy(), data, basis, units, strata)
         seeds = np.random.SeedSequence(estimator._seed).spawn(self._n_bootstrap_samples)
         self._est = _host.BootstrapEstimator(
             estimator, 0, self._n_jobs, self._verbose, False, self._bootstrap_type
         )
-        self._est._instances = Parallel(self._n_jobs, prefer="threads", verbose=self._verbose)(
-            delayed(_replicate)(template, data, units, strata, seed) for seed in track(seeds)
+        results = Parallel(self._n_jobs, prefer="threads", verbose=self._verbose)(
+            delayed(resampler.refit)(seed) for seed in track(seeds)
         )
+        self._est._instances = [replica for replica, _ in results]
+        if redrawn := sum(failures for _, failures in results):
+            warnings.warn(
+                f"{redrawn} resamples could not identify an effect and were drawn again. Some "
+                "effect rests on few rows or clusters, so prefer inference='auto'.",
+                AugmentedDMLWarning,
+                stacklevel=2,
+            )
         self._d_t, self._d_y = estimator._d_t, estimator._d_y
         self.d_t = self._d_t[0] if self._d_t else 1
         self.d_y = self._d_y[0] if self._d_y else 1
-
-
-def _replicate(
-    template: Any,
-    data: dict[str, Any],
-    units: Indices,
-    strata: Indices,
-    seed: np.random.SeedSequence,
-) -> Any:
-    rng = np.random.default_rng(seed)
-    times = np.zeros(len(strata), int)
-    for stratum in np.unique(strata):
-        members = np.flatnonzero(strata == stratum)
-        times += np.bincount(rng.choice(members, len(members)), minlength=len(strata))
-    rows = np.repeat(np.arange(len(units)), times[units])
-
-    replica = copy.deepcopy(template)
-    replica.random_state = int(rng.integers(2**31 - 1))
-    if not (isinstance(replica.cv, int) and replica.cv == 1):
-        n_splits = check_cv(replica.cv).get_n_splits(data["Y"], data["Y"], units)
-        replica.cv = _UnitFolds(max(n_splits, 2), strata, rng)
-    resample = {name: values[rows] for name, values in data.items()}
-    return replica.fit(**resample, groups=units[rows], inference=None)

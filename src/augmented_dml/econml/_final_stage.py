@@ -32,6 +32,10 @@ class FinalStage(_host.ModelFinal):
             self._kept, self._expand = independent_columns(features)
         return None if X is None else features[:, self._kept]
 
+    def restore(self, t_expand: Array, t_shape: tuple[int, ...]) -> None:
+        """Say how the fitted treatment columns map to the host's, and what shape those have."""
+        self._t_expand, self._t_shape = t_expand, t_shape
+
     def fit(
         self,
         Y: Any,
@@ -72,13 +76,13 @@ class FinalStage(_host.ModelFinal):
             self._model_final.sensitivity_params = _sensitivity(problem, solutions[0])
 
         self.coefficients = [Coefficients(s.method, s.theta, s.gamma) for s in solutions]
-        expand = np.kron(np.eye(problem.t.shape[1]), self._expand)
+        expand = np.kron(self._t_expand, self._expand)
         _host.store_coefficients(
             self._model_final,
             np.array([expand @ s.theta for s in solutions]),
             np.array([expand @ s.cov @ expand.T for s in solutions]),
             arrays.y.shape[1:],
-            arrays.t.shape[1:],
+            self._t_shape,
         )
         return self
 
@@ -92,7 +96,8 @@ class FinalStage(_host.ModelFinal):
             indirect = problem.interact(predictions.m_hat) @ fitted.theta
             columns.append(problem.y - fitted.g_hat(problem, predictions) - indirect)
         y_residual = np.column_stack(columns).reshape(arrays.y.shape)
-        return y_residual, arrays.t - arrays.m_hat.reshape(arrays.t.shape)
+        t_residual = (arrays.t - arrays.m_hat) @ np.linalg.pinv(self._t_expand)
+        return y_residual, t_residual.reshape(-1, *self._t_shape)
 
     def score(self, Y: Any, T: Any, X: Any = None, nuisances: Any = None, **options: Any) -> Any:
         """The host's score of our residuals: by default the mean of (Y − ĝ − θ̂(X)·T)²."""

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 from augmented_dml._core.options import Method
-from augmented_dml._core.problem import Array, Predictions, Problem
+from augmented_dml._core.problem import Array, Indices, Predictions, Problem
 from augmented_dml._nuisance.crossfit import CrossFitter
 from augmented_dml._nuisance.estimators import SEARCHES, Estimator, predicts_classes
 from augmented_dml._nuisance.fitted import Learner, predict_columns
@@ -40,7 +40,7 @@ class Nuisances(NamedTuple):
     def unpack(self, outcome: int, basis: Array | None) -> tuple[Problem, Predictions]:
         """One outcome's data and predictions."""
         n = len(self.y)
-        problem = Problem(self.y.reshape(n, -1)[:, outcome], self.t.reshape(n, -1), basis)
+        problem = Problem(self.y.reshape(n, -1)[:, outcome], self.t, basis)
         own = self.baselines[:, outcome], self.slopes[:, outcome]
         echo = self.echoes[:, outcome]
         return problem, Predictions(self.m_hat, *own, self.rivals, echo if echo.any() else None)
@@ -84,30 +84,31 @@ class Columns:
 class _Chosen:
     """Fitted models, in the place of the host's model selector."""
 
-    def __init__(self, models: list[Estimator]) -> None:
+    def __init__(self, models: list[Estimator], columns: Indices) -> None:
         models = [m.best_estimator_ if isinstance(m, SEARCHES) else m for m in models]
-        model = models[0] if len(models) == 1 else Columns(models)
+        model: Any = models[0] if len(models) == 1 else Columns(models)
         self.best_model = _host.FirstStageWrapper(model, predicts_classes(model))
-        self.width = len(model.classes_) - 1 if predicts_classes(model) else len(models)
+        self.columns = columns
 
     def score(self, X: Any, W: Any, target: Any, **options: Any) -> Any:
-        # ``score_nuisances`` passes an indicator for every level, the omitted first one too.
-        table = np.asarray(target, dtype=float).reshape(len(target), -1)[:, -self.width :]
+        table = np.asarray(target, dtype=float).reshape(len(target), -1)[:, self.columns]
         return self.best_model.score(X, W, table, **options)
 
 
 class FoldStage(_host.ModelNuisance):
     """One fold's fitted models, as ``models_nuisance_`` holds them."""
 
-    def __init__(self, stages: Sequence[Stage], fold: int) -> None:
+    def __init__(self, stages: Sequence[Stage], fold: int, t_columns: Indices) -> None:
         of_y = [model for stage in stages if stage.l is not None for model in stage.l.fold(fold)]
-        super().__init__(_Chosen(of_y), _Chosen(stages[0].own_m.fold(fold)))
+        of_t = _Chosen(stages[0].own_m.fold(fold), t_columns)
+        super().__init__(_Chosen(of_y, np.arange(-len(of_y), 0)), of_t)
         self.by_outcome: list[FoldModels] = [stage.fold(fold) for stage in stages]
 
     def predict(self, Y: Any, T: Any, X: Any = None, W: Any = None, **_: Any) -> Nuisances:
         """The nuisances of new rows."""
         x = _host.controls(X, W, len(Y))
-        return Nuisances.of(Y, T, [models.predict(x) for models in self.by_outcome])
+        t = np.reshape(T, (len(Y), -1))[:, self._model_t.columns]
+        return Nuisances.of(Y, t, [models.predict(x) for models in self.by_outcome])
 
 
 @dataclass(frozen=True)
@@ -121,18 +122,26 @@ class Pass:
 
 
 def cross_fit(
-    method: Method, learners: Candidates, y: Array, t: Array, template: Problem, fitter: CrossFitter
+    method: Method,
+    learners: Candidates,
+    y: Array,
+    t: Array,
+    t_kept: Indices,
+    template: Problem,
+    fitter: CrossFitter,
 ) -> Pass:
     """Fit every outcome on shared folds; ``template`` holds all but the outcome."""
     problems = [replace(template, y=outcome) for outcome in y.reshape(len(y), -1).T]
     stages = [learners.choose(method, each, fitter).fit(each, fitter) for each in problems]
-    models = [FoldStage(stages, fold) for fold in range(len(fitter.folds))]
+    # Columns count from the end, since ``score_nuisances`` may put the omitted level's first.
+    t_columns = t_kept - t.size // len(t)
+    models = [FoldStage(stages, fold, t_columns) for fold in range(len(fitter.folds))]
     scores = []
     for model, (_, test) in zip(models, fitter.folds, strict=True):
         weights = None if fitter.weights is None else fitter.weights[test]
         scores.append(model.score(y[test], t[test], W=fitter.x[test], sample_weight=weights))
     return Pass(
-        Nuisances.of(y, t, [stage.predictions for stage in stages]),
+        Nuisances.of(y, template.t, [stage.predictions for stage in stages]),
         models,
         ([of_y for of_y, _ in scores], [of_t for _, of_t in scores]),
         [stage.members for stage in stages],

@@ -20,6 +20,7 @@ from econml.sklearn_extensions.model_selection import (
 from econml.validate.sensitivity_analysis import SensitivityParams
 from sklearn.model_selection import GridSearchCV
 
+from augmented_dml._core.linalg import independent_columns
 from augmented_dml._core.problem import Array, Indices
 from augmented_dml._nuisance.crossfit import Folds
 from augmented_dml._nuisance.estimators import Estimator, seeded
@@ -38,6 +39,7 @@ __all__ = [
     "encode",
     "features",
     "store_coefficients",
+    "treatment_columns",
 ]
 
 
@@ -55,6 +57,17 @@ def encode(estimator: Any, Y: Any, T: Any) -> tuple[Array, Array]:
     if estimator.discrete_outcome:
         Y = estimator.outcome_transformer.transform(np.ravel(Y))[:, None]
     return np.asarray(Y, dtype=float), np.asarray(T, dtype=float)
+
+
+def treatment_columns(estimator: Any, t: Array, *, warn: bool = True) -> tuple[Indices, Array]:
+    """The columns of an (n, q) treatment to fit, and the map back to all their coefficients.
+
+    A featurizer's constant, or the splines that sum to one, belong to g and have no effect.
+    """
+    centred = t - t.mean(axis=0)
+    if estimator.treatment_featurizer is None or not centred.any():
+        return np.arange(t.shape[1]), np.eye(t.shape[1])
+    return independent_columns(centred, warn=warn)
 
 
 def features(final_wrapper: Any, X: Any, n: int, *, fitting: bool) -> Array:

@@ -63,7 +63,7 @@ class AugmentedLinearDML(LinearDML):
     >>> from sklearn.linear_model import LinearRegression
     >>> from augmented_dml.datasets import make_paper, polynomial
     >>> sample = make_paper(10_000, random_state=0)
-    >>> model = AugmentedLinearDML(model_y=polynomial(3), model_t=LinearRegression(), random_state=0)
+    >>> model = AugmentedLinearDML(model_y=polynomial(3), model_t=LinearRegression())
     >>> print(model.fit(sample.y, sample.t, W=sample.x).ate().round(1))
     0.5
     """
@@ -268,7 +268,11 @@ class AugmentedLinearDML(LinearDML):
         n = len(y)
         x = _host.controls(X, W, n)
         weights = None if sample_weight is None else np.ravel(sample_weight).astype(float)
-        check_data(Problem(y, t.reshape(n, t.size // n), weights=weights), x)
+        columns = t.reshape(n, t.size // n)
+        self._t_kept, self._t_expand = _host.treatment_columns(
+            self, columns, warn=not self._delegates
+        )
+        check_data(Problem(y, columns[:, self._t_kept], weights=weights), x)
         if self._delegates:
             return super()._fit_nuisances(Y, T, X, W, Z, sample_weight=sample_weight, groups=groups)
 
@@ -280,8 +284,10 @@ class AugmentedLinearDML(LinearDML):
         fitter = CrossFitter(
             x, folds, weights=weights, clusters=clusters, n_jobs=self.n_jobs, keep_models=True
         )
-        template = Problem(y, t.reshape(n, -1), basis, weights)
-        result = cross_fit(self._method, self._candidates(self._seed), y, t, template, fitter)
+        template = Problem(y, columns[:, self._t_kept], basis, weights)
+        result = cross_fit(
+            self._method, self._candidates(self._seed), y, t, self._t_kept, template, fitter
+        )
         for outcome, members in zip(self.cate_output_names(), result.members, strict=True):
             if members:
                 self._pools[outcome, len(self._splits)] = members
@@ -292,18 +298,20 @@ class AugmentedLinearDML(LinearDML):
         if self._delegates:
             t = np.asarray(T, dtype=float)
             m_hat = t - arrays["nuisances"][1]
+            t, m_hat = (values.reshape(len(t), -1)[:, self._t_kept] for values in (t, m_hat))
         else:
             nuisances = Nuisances(*arrays["nuisances"])
             t, m_hat = nuisances.t, nuisances.m_hat
+            self._ortho_learner_model_final.restore(self._t_expand, np.shape(T)[1:])
             # The host drops untested rows from everything but the groups.
             if arrays["groups"] is not None and self._tested_rows is not None:
                 arrays["groups"] = arrays["groups"][self._tested_rows]
-        n, weights = len(t), np.ones(len(t))
+        weights = np.ones(len(t))
         for name in ("sample_weight", "freq_weight"):
             weights = weights * (1 if arrays[name] is None else np.ravel(arrays[name]))
-        problem = Problem(Y, t.reshape(n, -1), weights=weights)
-        check_treatment_model(problem.t, m_hat.reshape(n, -1))
-        tau = alignment(problem, m_hat.reshape(n, -1))
+        problem = Problem(Y, t, weights=weights)
+        check_treatment_model(t, m_hat)
+        tau = alignment(problem, m_hat)
         self.alignment_ = float(tau[0]) if len(tau) == 1 else tau
         super()._fit_final(Y, T, **arrays)
 

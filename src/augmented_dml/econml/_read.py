@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from econml.inference import BootstrapInference
 from econml.utilities import get_input_columns
 from sklearn.base import clone
 from sklearn.utils import check_random_state
@@ -13,6 +14,7 @@ from augmented_dml._core.linalg import independent_columns
 from augmented_dml._core.options import Method
 from augmented_dml._core.problem import (
     Array,
+    Indices,
     Predictions,
     Problem,
     cluster_codes,
@@ -34,7 +36,8 @@ _OTHER_DATA = (
     "These data do not reproduce the fit. Give exactly what fit got, in the same order: "
     "audit(fit, Y=Y, T=T, X=X, W=W, groups=groups, sample_weight=sample_weight)"
 )
-_REFIT = """from augmented_dml.econml import AugmentedLinearDML
+_REFIT = """# fit: the model that you audited
+from augmented_dml.econml import AugmentedLinearDML
 
 refit = AugmentedLinearDML(
     {options},
@@ -52,6 +55,8 @@ class _Data:
     outcomes: Array
     template: Problem
     expand: Array
+    t: Array
+    t_kept: Indices
 
     def problem(self, outcome: int) -> Problem:
         return replace(self.template, y=self.outcomes[:, outcome])
@@ -81,6 +86,10 @@ def read_linear_dml(
     if template.basis is not None:
         notes.append("The effect varies with X; its average over these rows is audited.")
 
+    if isinstance(fit._inference, BootstrapInference):
+        notes.append("The standard error shown is the analytic one, not the bootstrap's.")
+    treatments = np.array(fit.cate_treatment_names() or range(data.t.shape[1]))[data.t_kept]
+
     analyses = []
     for i, outcome in enumerate(fit.cate_output_names()):
         problem = data.problem(i)
@@ -95,7 +104,7 @@ def read_linear_dml(
                 sources = replace(sources, m=Fitted(stored[1]), l=Fitted(stored[0][:, [i]]))
                 fitter.remember(m, problem.t, stored[1])
                 fitter.remember(l, problem.y, stored[0][:, i])
-        for j, treatment in enumerate(fit.cate_treatment_names() or range(problem.t.shape[1])):
+        for j, treatment in enumerate(treatments):
             contrast = np.linalg.pinv(data.expand).T @ problem.average_effect(j)
             reported = float(contrast @ coef[i]), float(np.sqrt(contrast @ cov[i] @ contrast))
             analyses.append(
@@ -148,14 +157,15 @@ def _read_data(fit: Any, given: dict[str, Any]) -> _Data:
     features = _host.features(fit.rlearner_model_final_, raw["X"], n, fitting=False)
     kept, expand = independent_columns(features, warn=False)
     t = t.reshape(n, -1)
+    t_kept, t_expand = _host.treatment_columns(fit, t, warn=False)
     template = Problem(
         np.empty(n),
-        t,
+        t[:, t_kept],
         None if raw["X"] is None else features[:, kept],
         None if raw["sample_weight"] is None else normalise_weights(raw["sample_weight"], n),
         None if raw["groups"] is None else cluster_codes(raw["groups"]),
     )
-    return _Data(raw, x, y.reshape(n, -1), template, np.kron(np.eye(t.shape[1]), expand))
+    return _Data(raw, x, y.reshape(n, -1), template, np.kron(t_expand, expand), t, t_kept)
 
 
 def _recover_folds(
@@ -180,7 +190,7 @@ def _recover_folds(
     if not ours and not verified and fit._cached_values is not None:
         y_left, t_left = (r.reshape(len(r), -1) for r in fit._cached_values.nuisances)
         if y_left.shape == data.outcomes.shape:
-            stored = data.outcomes - y_left, data.template.t - t_left
+            stored = data.outcomes - y_left, (data.t - t_left)[:, data.t_kept]
             return folds, stored, ["The fit's folds are unknown, so the challenger has its own."]
     reason = "split the clusters" if verified else "are unknown, since it has no seed"
     return folds, None, [f"The fit's folds {reason}. Its learners were refitted on new folds."]
@@ -216,11 +226,12 @@ def _stored_nuisances(
             raise InputError("The fit's folds leave rows untested. Audit a fit with cv=5.")
         parts = []
         for (_, test), stage, model_y, model_t in zip(folds, stages, of_y, of_t, strict=True):
-            y, t, x = data.outcomes[test], data.template.t[test], data.x[test]
+            y, t, x = data.outcomes[test], data.t[test], data.x[test]
             if ours:
                 parts.append(stage.predict(y, t, W=x))
             else:
-                m_hat, l_hat = predict_columns([model_t], x), predict_columns([model_y], x)
+                t, m_hat = t[:, data.t_kept], predict_columns([model_t], x)[:, data.t_kept]
+                l_hat = predict_columns([model_y], x)
                 parts.append(Nuisances.of(y, t, [Predictions.of(m_hat, each) for each in l_hat.T]))
         passes.append([np.concatenate(a)[np.argsort(order)] for a in zip(*parts, strict=True)])
     if not passes:

@@ -102,6 +102,7 @@ class ResidualLearner(BaseEstimator):
         with progress("Fitting"):
             stage, solution = analysis.sources.estimate(problem, analysis.fitter)
             m_hat = stage.m.values[:, 0]
+            l_hat: Array
             if analysis.sources.pool or stage.l is None:
                 indirect = problem.interact(stage.m.values) @ solution.theta
                 l_hat = solution.g_hat(problem, stage.predictions) + indirect

@@ -94,8 +94,8 @@ class ResponseCurve(ResidualLearner):
         outside = 1 - self._supported(t, m_hat).mean()
         if outside > WARNING_SHARE:
             warnings.warn(
-                f"{outside:.0%} of these doses lie outside the data's support for their rows, where "
-                "the curve is a guess. in_support(t, x) marks them.",
+                f"{outside:.0%} of these doses lie outside the data's support for their rows, "
+                "where the curve is a guess. in_support(t, x) marks them.",
                 SupportWarning,
                 stacklevel=3,
             )
@@ -117,19 +117,26 @@ class ResponseCurve(ResidualLearner):
 
         It is the least-squares slope over half a standard deviation of the treatment's residual
         on either side, which smooths a tree's steps and is exact for a parabola. Near the ends
-        of the observed doses, the window shifts inwards.
+        of the observed doses, the window shifts inwards. If the dose takes 25 values or fewer,
+        it is the slope between the observed values on either side.
         """
         doses, controls, m_hat = self._query(t, x)
         self._warn_outside(doses, m_hat)
         levels = np.unique(self._t)
-        half, points = (np.ptp(levels) / 2, 2) if len(levels) == 2 else (self._v.std() / 2, 9)
+
+        def height(at: Array) -> Array:
+            return average_prediction(self._f_models, self._features(at, controls, m_hat))
+
+        if len(levels) <= _GRID:
+            below = (np.searchsorted(levels, doses, "left") - 1).clip(0, len(levels) - 2)
+            above = np.searchsorted(levels, doses, "right").clip(1, len(levels) - 1)
+            return (height(levels[above]) - height(levels[below])) / (levels[above] - levels[below])
+        half = self._v.std() / 2
         centres = doses.clip(levels[0] + half, levels[-1] - half)
-        offsets = np.linspace(-half, half, points)
-        heights = [
-            average_prediction(self._f_models, self._features(centres + step, controls, m_hat))
-            for step in offsets
-        ]
-        return offsets @ np.array(heights) / (offsets @ offsets)
+        offsets = np.linspace(-half, half, 9)
+        return (
+            offsets @ np.array([height(centres + step) for step in offsets]) / (offsets @ offsets)
+        )
 
     def average_curve(
         self, t: ArrayLike | None = None, *, by: Any = None, level: float = 0.95
@@ -174,7 +181,8 @@ class ResponseCurve(ResidualLearner):
         levels = np.unique(self._t)
         if len(levels) <= _GRID:
             return levels
-        return np.linspace(*np.quantile(self._t, SUPPORT), _GRID)
+        low, high = np.quantile(self._t, SUPPORT)
+        return np.linspace(low, high, _GRID)
 
     def _groups(self, by: Any) -> dict[Any, Indices]:
         if np.ndim(by) == 0:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from augmented_dml._audit.records import EffectAudit, Finding, Measure
 
 SCOPE = (
-    "This audit compares the models that were tried. It does not test for unmeasured "
-    "confounding, and a challenger that predicts better can still be further from the causal effect."
+    "This audit compares the models that were tried. It does not test for unmeasured confounding, "
+    "and a challenger that predicts better can still be further from the causal effect."
 )
 
 
@@ -48,9 +48,10 @@ def title(effect: EffectAudit) -> str:
 def headline(effect: EffectAudit) -> list[str]:
     """The verdict's reasons, in two or three sentences."""
     move, unit = effect.move, effect.reported.se
+    start = number(effect.reproduced.estimate, unit)
     sentences = [
-        f"With more flexible models the estimate goes from {number(effect.reproduced.estimate, unit)} "
-        f"to {number(effect.challenger.estimate, unit)}: a move of {number(move.size, unit)} in "
+        f"With a challenger, a pool of more flexible models, the estimate goes from {start} to "
+        f"{number(effect.challenger.estimate, unit)}: a move of {number(move.size, unit)} in "
         f"units of {effect.outcome}, or {abs(move.in_ses):.1f} reported standard errors."
     ]
     noise = f"The move's own standard error is {number(move.paired_se, unit)}"
@@ -64,8 +65,7 @@ def headline(effect: EffectAudit) -> list[str]:
     if not _is_reproduced(effect):
         sentences.insert(
             0,
-            f"The reported {number(effect.reported.estimate, unit)} is "
-            f"{number(effect.reproduced.estimate, unit)} on the audited split.",
+            f"You reported {number(effect.reported.estimate, unit)}; this split gives {start}.",
         )
     beaten = [f"{m.model} model, mostly along {m.control}" for m in effect.models if m.beaten]
     if beaten:
@@ -117,7 +117,7 @@ def sections(effect: EffectAudit, seed: int, versions: dict[str, str]) -> list[S
         ),
         Section(
             "The challenger's pool",
-            "Root mean squared error for the treatment (m) and for the outcome less the effect (g).",
+            "Root mean squared error for the treatment (m) and the outcome less the effect (g).",
             ("Learner", "m", "g", "Role"),
             [
                 (

@@ -1,0 +1,80 @@
+"""Runs every snippet of the manual, every docstring example and every example script."""
+
+import doctest
+import importlib
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PUBLIC = [
+    "",
+    ".doubleml",
+    ".econml",
+    ".learners",
+    ".reference",
+    ".datasets",
+    ".conformance",
+    ".errors",
+]
+
+
+def blocks(page):
+    """Each fenced block's language and text, with the output shown right under it, if any."""
+    pattern = r"(?ms)^```(python|console)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?"
+    return re.findall(pattern, page.read_text("utf-8"))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
+def test_snippets_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    namespace = {}
+    for language, code, shown in blocks(page):
+        if language == "python":
+            exec(code, namespace)
+            printed = capsys.readouterr().out
+        else:
+            printed = subprocess.check_output(code, shell=True, text=True)
+        assert " ".join(shown.split()) in " ".join(printed.split())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_public_names_are_documented_and_their_examples_run(name):
+    module, page = (
+        importlib.import_module(f"augmented_dml{name}"),
+        (ROOT / "docs/api.md").read_text("utf-8"),
+    )
+    runner = doctest.DocTestRunner()
+    for member in module.__all__:
+        assert f"`{member}" in page
+        value = getattr(module, member)
+        if callable(value):
+            home = sys.modules[value.__module__]
+            for test in doctest.DocTestFinder().find(value, globs=dict(vars(home))):
+                runner.run(test)
+    assert runner.failures == 0
+
+
+@pytest.mark.parametrize(
+    ("script", "arguments", "expected"),
+    [
+        ("quickstart.py", [], r"DoubleMLPLR +0\.0\d\d .*\n +AugmentedPLR +0\.50\d"),
+        ("paper_figures.py", ["--runs", "3", "--output", "."], "Saved three figures"),
+        ("four_cases.py", ["--output", "."], r"by FWL, (1\.9|2\.0)\d with learners"),
+        ("dask_cluster.py", [], r"d +0\.(4[5-9]|5[0-4])"),
+    ],
+)
+def test_examples_run(script, arguments, expected, tmp_path):
+    command = [sys.executable, ROOT / "examples" / script, *arguments]
+    assert re.search(expected, subprocess.check_output(command, cwd=tmp_path, text=True))
