@@ -60,6 +60,7 @@ VERDICTS = {
     "steps, right": (sized(datasets.make_steps, 1000), *[terms(step_terms)] * 2, True),
     "clustered, right": (sized(datasets.make_clustered, 50, 20), SMOOTH, SMOOTH, True),
     "noisy, right (lasso)": (sized(datasets.make_linear, 500), *[LassoCV(cv=3)] * 2, True),
+    "noisy, right (66 terms)": (sized(datasets.make_linear, 500), *[polynomial(2)] * 2, True),
     "binary, right": (lambda s: simple(s, odds=0.8), polynomial(3), LogisticRegression(), True),
     "paper, wrong m": (sized(datasets.make_paper, 1000), polynomial(3), OLS, False),
     "smooth, both linear": (sized(datasets.make_smooth, 1000), OLS, OLS, False),

@@ -26,9 +26,10 @@ from augmented_dml._nuisance.fitted import Learner
 from augmented_dml._nuisance.sources import Sources
 from augmented_dml._nuisance.stages import Stage
 
-# A move is significant at 5%, two-sided. A model is beaten at 1%, one-sided, and only by a
-# gain in squared error that is not negligible.
+# A move is significant at 5%, two-sided, or at 1% if no beaten model would explain it. A model
+# is beaten at 1%, one-sided, and only by a gain in squared error that is not negligible.
 SIGNIFICANT = 1.96
+SIGNIFICANT_ALONE = 2.58
 BEATEN_Z = 2.33
 BEATEN_GAIN = 0.005
 BINS = 10
@@ -188,9 +189,10 @@ def verdict(move: Move, models: tuple[ModelCheck, ...]) -> Verdict:
     When both fits are right their difference is nearly degenerate, so significance alone would
     flag moves that nobody cares about.
     """
-    margin = SIGNIFICANT * move.paired_se
+    beaten = any(model.beaten for model in models)
+    margin = (SIGNIFICANT if beaten else SIGNIFICANT_ALONE) * move.paired_se
     if abs(move.size) > max(margin, move.tolerance):
         return "sensitive"
-    if any(model.beaten for model in models) and abs(move.size) + margin > move.tolerance:
+    if beaten and abs(move.size) + margin > move.tolerance:
         return "inconclusive"
     return "no sensitivity found"
