@@ -36,7 +36,7 @@ def test_a_right_treatment_model_is_enough(host):
 def test_the_refit_removes_a_lassos_bias(host):
     sample = datasets.make_sparse(2000, theta=3.0, random_state=0)
     result = fit(host, sample, Lasso(0.04), DummyRegressor())
-    assert near(result.theta, result.se, 3.0 + 0.04 * 1 / 4)
+    assert near(result.theta, result.se, 3.0)
     assert abs(fit(host, sample, Lasso(0.04), DummyRegressor(), outcome_mode="l").theta - 3) > 1
 
 

@@ -107,3 +107,7 @@ class TestEveryLearner:
         for y in (np.zeros(rows), v, rng.normal(size=rows), 1.0 * (v > 0)):
             assert np.isfinite(clone(learner).fit(x, y).predict(x * 50)).all()
             assert np.isfinite(clone(learner).fit(x[:, 2:3], y).predict(x[:, 2:3])).all()
+
+
+def test_a_member_that_repeats_another_is_fitted_once(host):
+    assert len(summary(fit(host, PAPER, OLS, OLS, pool=[clone(OLS), CUBIC, CUBIC]).model)) == 2

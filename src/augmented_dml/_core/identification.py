@@ -6,7 +6,8 @@ from augmented_dml._core.linalg import CONSTANT_TOLERANCE, orthonormal_span
 from augmented_dml._core.problem import Array, Problem, take
 from augmented_dml.errors import InputError
 
-MIN_ROWS = 10
+# The smallest sample that DoubleML's own tests fit.
+MIN_ROWS = 9
 # The share of the treatment's variance below which what is left is a learner's rounding.
 MIN_VARIATION = 1e-8
 # Rows on which a linear dependence is looked for, before it is confirmed on all.

@@ -1,7 +1,6 @@
 """One progress bar for long work, shown only in a terminal or a notebook."""
 
 import time
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -29,6 +28,7 @@ class _Bar:
             console=console,
             transient=True,
             redirect_stdout=False,
+            redirect_stderr=False,
         )
         self.task = self.display.add_task(description, total=0)
         self.total = 0
@@ -54,12 +54,13 @@ def progress(description: str) -> Iterator[None]:
     if _current.get() is not None or not (console.is_jupyter or console.file.isatty()):
         yield
         return
+    if console.is_jupyter:
+        # Rich's own notebook display needs ipywidgets; a line that rewrites itself does not.
+        console = Console(stderr=True, force_jupyter=False, force_terminal=True)
     bar = _Bar(console, description)
     token = _current.set(bar)
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message='install "ipywidgets"')
-            yield
+        yield
     finally:
         _current.reset(token)
         if bar.display.live.is_started:

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from augmented_dml._core.options import Method
 from augmented_dml._core.problem import Array, Problem
 from augmented_dml._core.scores import Coefficients
-from augmented_dml._nuisance.estimators import Estimator, seeded
+from augmented_dml._nuisance.estimators import Estimator, same_learner, seeded
 from augmented_dml._nuisance.fitted import Fitted, Learner
 from augmented_dml._nuisance.sources import Sources
 from augmented_dml._nuisance.stages import FoldModels
@@ -39,6 +39,8 @@ def learner(model: Any, name: str, treatment: str, rep: int, seed: int | None) -
             estimator = model.learner[name]
         estimator = _configured(estimator, own)
         estimators.append(estimator if seed is None else seeded(estimator, seed))
+    if all(same_learner(estimator, estimators[0]) for estimator in estimators):
+        return Learner.of(name, estimators[0])
     return Learner(name, tuple(estimators))
 
 
