@@ -5,7 +5,7 @@ import pandas as pd
 from common import as_data, by, options, report, share, simulate
 from doubleml import DoubleMLPLR
 from econml.dml import LinearDML
-from scipy.special import expit
+from scipy import special
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import LassoCV, LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -42,7 +42,7 @@ def simple(seed, *, n=1000, bend=0.0, odds=None, t_noise=1.0, tails=None, groups
     m, g = x[:, 0] + bend * x[:, 1] ** 2, x[:, 0] + x[:, 2] + bend * x[:, 1] ** 2
     t = m + t_noise * rng.normal(size=n)
     if odds is not None:
-        t = rng.binomial(1, expit(odds * x[:, 0])).astype(float)
+        t = rng.binomial(1, special.expit(odds * x[:, 0])).astype(float)
     noise = rng.normal(size=n) if tails is None else rng.standard_t(tails, size=n)
     labels = None if groups is None else np.arange(n) % groups
     return Sample(0.5 * t + g + noise, t, x, 0.5, m, g, groups=labels)

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pandas as pd
+import statsmodels.api as sm
 from common import as_data, by, options, report, simulate
 from doubleml import DoubleMLPLR
 from econml.dml import LinearDML
 from sklearn.linear_model import LassoCV, LinearRegression, LogisticRegression
+from sklearn.model_selection import cross_val_predict
 
 from augmented_dml import datasets
 from augmented_dml.doubleml import AugmentedPLR
@@ -49,12 +51,27 @@ def clusters(seed):
     sample = datasets.make_clustered(50, 40, random_state=seed)
     yield from in_doubleml(sample, seed, host=False)
     yield from in_econml(sample, seed)
-    # The simpler alternative to the cluster jackknife: sum each row's own HC3 influence.
-    rowwise = AugmentedPLR(as_data(sample), G, M, random_state=seed)
-    plain = datasets.Sample(sample.y, sample.t, sample.x, sample.theta, sample.m, sample.g)
-    model = AugmentedPLR(as_data(plain), G, M).set_sample_splitting(rowwise.smpls).fit()
-    sums = np.bincount(sample.groups, model.psi[:, 0, 0]) / model.psi_deriv.sum()
-    yield from rows("ADML, row leverage only", model.coef, np.linalg.norm(sums), sample.theta)
+    yield from plain_hc3(sample, seed, G, M)
+
+
+def memorising(seed):
+    sample = datasets.make_sparse(300, random_state=seed)
+    yield from in_doubleml(sample, seed, g=M)
+    yield from plain_hc3(sample, seed, M, M)
+
+
+def plain_hc3(sample, seed, g, m):
+    """The same regression as ours, for a g that is linear in its target, by statsmodels."""
+    folds = AugmentedPLR(as_data(sample), g, m, random_state=seed).smpls[0]
+    l_hat, g_of_t, m_hat = (
+        cross_val_predict(learner, sample.x, target, cv=folds)
+        for learner, target in ((g, sample.y), (g, sample.t), (m, sample.t))
+    )
+    design = np.column_stack([sample.t, np.ones(len(m_hat)), m_hat, g_of_t])
+    fit = sm.OLS(sample.y - l_hat, design).fit()
+    influence = fit.model.pinv_wexog[0] * fit.resid / (1 - fit.get_influence().hat_matrix_diag)
+    sums = influence if sample.groups is None else np.bincount(sample.groups, influence)
+    yield from rows("ADML, plain HC3", fit.params[0], np.linalg.norm(sums), sample.theta)
 
 
 def varying(seed):
@@ -97,6 +114,7 @@ DESIGNS = {
     "three levels": levels,
     "unequal weights": weights,
     "binary treatment": binary,
+    "memorising learners": memorising,
 }
 
 

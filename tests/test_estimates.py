@@ -187,3 +187,14 @@ def test_bad_weights_are_refused(host, weights):
 def test_a_learner_without_weights_is_named(host):
     with pytest.raises(ValueError, match="KNeighborsRegressor does not"):
         fit(host, WEIGHTED, KNeighborsRegressor())
+
+
+def test_few_clusters_take_one_more_cross_fit(host):
+    counts = []
+    for clusters in (40, 201):
+        Spy.calls.clear()
+        fit(
+            host, datasets.make_clustered(clusters, 5, random_state=0), Spy(), Spy(), random_state=0
+        )
+        counts.append(len(Spy.calls))
+    assert counts == [3 * 4, 3 * 3]

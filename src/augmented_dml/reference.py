@@ -294,9 +294,13 @@ def dml(
             if (new - theta) @ np.linalg.pinv(cov) @ (new - theta) <= len(theta):
                 break
             theta = new
-        # Two learners that memorise tie the folds together; the variance then needs G(z).
+        # Two learners that memorise tie the folds together, and so do few clusters. The
+        # variance then needs G(z).
         tied = _memorises(fit_m, x, t, folds, learner_weights)
         tied = tied and _memorises(fit_g, x, doses, folds, learner_weights)
+        tied = tied or (
+            clusters is not None and min(len(c) for _, c in _groupings(clusters)) <= 200
+        )
         return m_hat, offset, g_of_t, outcome_model(z) if tied else nothing
 
     stages = [first_stage(folds) for folds in splits]

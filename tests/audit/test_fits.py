@@ -105,7 +105,12 @@ def test_each_treatment_gets_a_verdict(plr, dml):
     on = model._dml_data.d.copy()
     results = [
         audit(model, tolerance=1, **POOL),
-        audit(dml(model_y=QUADRATIC, random_state=0).fit(**arrays(both)), **arrays(both), tolerance=1, **POOL),
+        audit(
+            dml(model_y=QUADRATIC, random_state=0).fit(**arrays(both)),
+            **arrays(both),
+            tolerance=1,
+            **POOL,
+        ),
     ]
     for result in results:
         assert is_exact(result)

@@ -17,6 +17,8 @@ from augmented_dml._nuisance.fitted import Fitted, Learner, predict_columns
 # than this many standard errors, and in any case at the cap.
 SETTLED = 1.0
 MAX_REFITS = 4
+# With no more clusters than this, even a small model overfits the clusters' shared noise.
+FEW_CLUSTERS = 200
 
 # A learner to fit, or predictions to use as they are.
 Source = Learner | Fitted
@@ -164,13 +166,15 @@ def refit_until_settled(
 def with_echo(
     method: Method, problem: Problem, fitter: CrossFitter, g: Learner, stage: Stage
 ) -> Stage:
-    """Add G(z) where both learners memorise, at the price of one more cross-fit.
+    """Add G(z) where both learners memorise or clusters are few, for one more cross-fit.
 
-    Such learners carry each fold's noise into the other folds' residuals, in both models. The
-    folds' scores are then positively correlated, and the usual standard error is too small.
+    The learners then carry each fold's noise into the other folds' residuals, in both models.
+    The folds' scores are positively correlated, and the usual standard error is too small.
     """
     assert stage.slopes is not None
-    if not (stage.m.memorises and stage.slopes.memorises and isinstance(fitter.rows, slice)):
+    few = fitter.clusters is not None and fitter.clusters.max(axis=0).min() < FEW_CLUSTERS
+    tied = few or (stage.m.memorises and stage.slopes.memorises)
+    if not (tied and isinstance(fitter.rows, slice)):
         return stage
     (echo,) = fitter.predict((g, interim(method, problem, fitter, stage).instrument))
     return replace(stage, echo=echo.values)
