@@ -16,6 +16,8 @@ def write_all(texts: dict[Path, str]) -> None:
                 # A device or a pipe cannot be replaced, and holds nothing to protect.
                 path.write_text(text, encoding="utf-8")
                 continue
+            if not target.parent.is_dir():
+                raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
             folder = stack.enter_context(tempfile.TemporaryDirectory(dir=target.parent))
             drafts[target] = Path(folder, target.name)
             drafts[target].write_text(text, encoding="utf-8")

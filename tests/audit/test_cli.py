@@ -8,10 +8,8 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from augmented_dml import _requirements, cli, conformance, datasets
+from augmented_dml import _requirements, cli, conformance, datasets, read_arrays
 from augmented_dml._audit import files
-from augmented_dml._audit.columns import Table
-from augmented_dml._audit.frames import Columns, Roles
 
 S = datasets.make_paper(120, random_state=0)
 DATA = pd.DataFrame({"net pay": S.y, "dose": S.t, "age": S.x[:, 0]}).round(3)
@@ -34,10 +32,9 @@ def saved(sep=",", **options):
     return DATA.to_csv(index=options.pop("index", False), sep=sep, lineterminator="\n", **options)
 
 
-def matrix(path, decimal=".", **options):
-    table = Table(files.read_table(path, ["net pay", "dose"], **options), decimal)
-    analysis = Columns(table, Roles("net pay", "dose")).start(table.find("dose"), 0, None)
-    return np.column_stack([analysis.problem.y, analysis.problem.t, analysis.fitter.x])
+def matrix(path, **options):
+    a = read_arrays(path, outcome="net pay", treatment="dose", **options)
+    return np.column_stack([a.y, a.t, a.x])
 
 
 EXPECTED = np.column_stack([DATA.iloc[:, :3], *(DATA.region == r for r in ("südost", "west, far"))])
@@ -173,3 +170,45 @@ def test_check_without_a_host_names_the_command(monkeypatch):
     monkeypatch.setattr(_requirements.util, "find_spec", lambda _: None)
     result = run("check")
     assert (result.exit_code, "pip install" in result.output) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%Y-%m-%d",
+        "%d/%m/%Y",
+        "%m/%d/%y",
+        "%d.%m.%Y",
+        "%d %b %Y",
+        "%B %d, %Y",
+        "%d%b%Y",
+        "%Y-%m-%dT%H:%M:%S",
+    ],
+)
+def test_dates_count_in_days_however_they_are_spelt(path, spelling):
+    days = np.arange(120) * 3
+    DATA.assign(on=pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D")).to_csv(
+        path, date_format=spelling
+    )
+    assert np.array_equal(matrix(path), np.column_stack([EXPECTED, days]))
+
+
+def test_ambiguous_dates_are_refused(path):
+    DATA.assign(on=np.resize(["01/02/2024", "03/04/2024"], 120)).to_csv(path)
+    assert "day cannot be told from the month" in run("audit", path, *ROLES).output
+
+
+def test_the_next_step_reads_a_messy_file_as_the_audit_did(path):
+    pytest.importorskip("doubleml")
+    messy = DATA.assign(
+        id=range(120), region=DATA.region.mask(DATA.age > 2), other=DATA.age.mask(DATA.age < -3)
+    )
+    messy.to_csv(path, sep=";", decimal=",", na_rep=".", encoding="cp1252", index=False)
+    stored = path.with_suffix(".json")
+    result = run("audit", path, *ROLES, "--decimal", ",", "--encoding", "cp1252", "--json", stored)
+    assert "id only numbers the rows" in " ".join(result.output.split())
+    effect, space = json.loads(stored.read_text("utf-8"))["effects"][0], {}
+    exec(effect["next_step"], space)
+    assert np.array_equal(space["a"].x, matrix(path, decimal=",", encoding="cp1252")[:, 2:])
+    gap = space["refit"].coef[0] - effect["challenger"]["estimate"]
+    assert abs(gap) < effect["challenger"]["se"]

@@ -135,6 +135,8 @@ def test_exported_predictions():
     assert with_g.reported.estimate == pytest.approx(
         reference.z_estimator(sample.y, sample.t, sample.g, m_hat).theta
     )
+    swapped = audit_predictions(data, **options | {"m_hat": "l", "l_hat": "m"})
+    assert "m_hat predicts t far worse" in swapped.effects[0].setup.notes[0]
     with pytest.raises(ValueError, match="l_hat"):
         audit_predictions(data, **options)
 

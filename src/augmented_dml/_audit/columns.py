@@ -20,7 +20,12 @@ _MISSING = {"", ".", "na", "n/a", "#n/a", "nan", "null", "<na>"}
 _FLAGS = {"true": 1.0, "yes": 1.0, "treated": 1.0, "false": 0.0, "no": 0.0, "control": 0.0}
 # Digits with separators, a sign, a currency or a percent sign: a number in somebody's notation.
 _NUMBER_LIKE = r"[-+(<>'\s$€£¥]*(?:[a-z]{3} )?[.,]?\d[\d.,'’_\s]*(?:e[-+]?\d+)?[-)\s%$€£¥]*"
-_DATE = r"\d{1,2}\.\d{1,2}\.(?:\d\d|\d{4})"
+_YEAR_LAST = r"(\d{1,2})([./-])(\d{1,2})[./-](?:\d{4}|\d\d)"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = (
+    rf"(?:\d{{4}}[./-]\d\d?[./-]\d\d?|{_YEAR_LAST}|\d\d?[ -]?{_MONTH}[ -]?\d{{2,4}}"
+    rf"|{_MONTH} \d\d?,? \d{{4}})(?:[ t]\d\d?:.*)?"
+)
 
 
 def plain_name(name: object) -> str:
@@ -98,14 +103,14 @@ class Table:
         return Control(str(name), codes, levels)
 
     def _text(self, name: Any) -> pd.Series:
-        text = self.frame[name].astype("string").str.strip().str.lower()
+        text = self.frame[name].reset_index(drop=True).astype("string").str.strip().str.lower()
         return text.mask(text.isin(_MISSING))
 
     def _as_numbers(self, name: Any) -> Array | None:
         """The column's numbers, or None if it is text. A mixture is refused."""
         column = self.frame[name]
         if pd.api.types.is_datetime64_any_dtype(column):
-            column = (column - column.min()) / pd.Timedelta(days=1)
+            return _days(column)
         if pd.api.types.is_numeric_dtype(column):
             values = column.to_numpy(dtype=float, na_value=np.nan)
         else:
@@ -118,6 +123,8 @@ class Table:
             parsed = pd.to_numeric(swapped.astype(object), errors="coerce")
             values = parsed.to_numpy(dtype=float, na_value=np.nan)
             unread = present & np.isnan(values)
+            if text[unread].str.fullmatch(_DATE).any():
+                return _days(_dates(name, text))
             if unread.any():
                 self._refuse_mixture(name, text, unread)
                 return None
@@ -128,7 +135,7 @@ class Table:
 
     def _refuse_mixture(self, name: Any, text: pd.Series, unread: Any) -> None:
         odd = text[unread]
-        like = (odd.str.fullmatch(_NUMBER_LIKE) & ~odd.str.fullmatch(_DATE)).sum()
+        like = odd.str.fullmatch(_NUMBER_LIKE).sum()
         numeric = text.count() - len(odd) + like
         distinct = text.nunique() - odd.nunique()
         if 2 * numeric < text.count() and distinct < 10:
@@ -136,13 +143,36 @@ class Table:
         value = odd.iloc[0]
         remedy = "Correct it, leave it empty if it is missing, or name the column in --categorical."
         if "," in value and self.decimal == ".":
-            remedy = "For decimal commas use --decimal ','; remove any thousands separators."
+            remedy = "Remove commas that separate thousands. For decimal commas, use --decimal ','."
         elif "." in value and self.decimal == ",":
             remedy = "Remove any thousands separators, or leave out --decimal ','."
         raise InputError(
             f"Column {name!r} holds numbers, but {value!r} in data row {np.argmax(unread) + 1} "
             f"cannot be read as one. {remedy}"
         )
+
+
+def _dates(name: Any, text: pd.Series) -> pd.Series:
+    """Dates in any common spelling, refused unless the column settles the order of its parts."""
+    parts = text.dropna().str.extract(f"^{_YEAR_LAST}").dropna()
+    day_first = bool((parts[0].astype(int) > 12).any() or (parts[1] == ".").any())
+    if len(parts) and day_first == bool((parts[2].astype(int) > 12).any()):
+        raise InputError(
+            f"Column {name!r} holds dates such as {text[parts.index[0]]!r}, in which the day "
+            "cannot be told from the month. Write them as YYYY-MM-DD."
+        )
+    spelt = text.where(text.str.fullmatch(_DATE).fillna(False)).str.upper().astype(object)
+    dates = pd.to_datetime(spelt, format="mixed", dayfirst=day_first, errors="coerce", utc=True)
+    if (odd := text.notna() & dates.isna()).any():
+        raise InputError(
+            f"Column {name!r} holds dates, but {text[odd].iloc[0]!r} in data row "
+            f"{odd.argmax() + 1} is not one. Correct it, or name the column in --categorical."
+        )
+    return dates
+
+
+def _days(dates: pd.Series) -> Array:
+    return ((dates - dates.min()) / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan)
 
 
 def _numbered(text: pd.Series) -> tuple[Array, tuple[str, ...]]:

@@ -1,25 +1,29 @@
-"""The audit's three entry points."""
+"""The audit's entry points."""
 
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from augmented_dml._audit.columns import Table
+from augmented_dml._audit.files import read_table
 from augmented_dml._audit.frames import (
+    Arrays,
     Columns,
     LearnerName,
     Names,
     Roles,
     named_learner,
-    with_learners,
-    with_predictions,
 )
 from augmented_dml._audit.result import Audit
 from augmented_dml._audit.run import run_audit
+from augmented_dml._core.options import Method
 from augmented_dml._fits import read_fit
 from augmented_dml._nuisance.estimators import Estimator, RandomState, integer_seed
 from augmented_dml._nuisance.pool import Pool
 from augmented_dml._nuisance.progress import progress
+from augmented_dml._nuisance.sources import Sources
 from augmented_dml.errors import InputError
 
 
@@ -114,7 +118,8 @@ def audit_frame(
     m, l = named_learner("model_t", model_t, seed), named_learner("model_y", model_y, seed)
     roles = Roles(outcome, treatment, controls, cluster, weights, categorical, drop_missing)
     columns = Columns(Table(data, decimal), roles)
-    analyses = [with_learners(columns.start(t, seed, n_jobs), m, l) for t in columns.treatments]
+    sources = Sources(Method.PARTIALLING_OUT, m, l, None)
+    analyses = [columns.analysis(t, sources, seed, n_jobs) for t in columns.treatments]
     return run_audit(analyses, challenger, tolerance, seed)
 
 
@@ -156,5 +161,25 @@ def audit_predictions(
     columns = Columns(Table(data, decimal), roles)
     if len(columns.treatments) > 1:
         raise InputError("Exported predictions belong to one treatment. Audit each in turn.")
-    start = columns.start(columns.treatments[0], seed, n_jobs)
-    return run_audit([with_predictions(start, columns.extras)], challenger, tolerance, seed)
+    analysis = columns.analysis(columns.treatments[0], columns.exported(), seed, n_jobs)
+    return run_audit([analysis], challenger, tolerance, seed)
+
+
+def read_arrays(
+    data: Any,
+    *,
+    outcome: str,
+    treatment: str,
+    decimal: str = ".",
+    encoding: str = "utf-8",
+    **roles: Any,
+) -> Arrays:
+    """A frame or a file as the arrays that the audit analyses, ready for either adapter.
+
+    ``roles`` are ``controls``, ``cluster``, ``weights``, ``categorical`` and ``drop_missing``,
+    as in :func:`audit_frame`. The result has ``y``, ``t``, ``x``, ``clusters`` and ``weights``.
+    """
+    if isinstance(data, str | PathLike):
+        data = read_table(Path(data), [outcome, treatment], encoding=encoding)
+    columns = Columns(Table(data, decimal), Roles(outcome, treatment, **roles))
+    return columns.arrays(columns.treatments[0])

@@ -23,6 +23,12 @@ _TEXT = (".csv", ".tsv", ".tab", ".txt")
 
 def read_table(path: Path, wanted: Sequence[str], *, encoding: str = "utf-8") -> pd.DataFrame:
     """The table that has the ``wanted`` columns. Cells of a text file stay text."""
+    table = _read(path, wanted, encoding)
+    table.attrs["augmented_dml.file"] = str(path), encoding
+    return table
+
+
+def _read(path: Path, wanted: Sequence[str], encoding: str) -> pd.DataFrame:
     kind = path.suffix.lower()
     if kind not in (*_TEXT, ".parquet", ".pq", ".dta"):
         reason = "a pickle can run code" if kind in (".pkl", ".pickle") else "unknown file type"

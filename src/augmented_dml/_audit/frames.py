@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from augmented_dml._audit.columns import Table
 from augmented_dml._core.identification import check_rows
 from augmented_dml._core.options import Method
-from augmented_dml._core.problem import Array, Problem, cluster_codes, normalise_weights
+from augmented_dml._core.problem import Array, Indices, Problem, cluster_codes, normalise_weights
 from augmented_dml._nuisance.analysis import Analysis, Control
 from augmented_dml._nuisance.crossfit import CrossFitter, Folds, draw_folds
 from augmented_dml._nuisance.estimators import Estimator, seeded
@@ -31,17 +31,30 @@ N_FOLDS = 5
 LearnerName = Literal["linear", "lasso", "forest", "boosting"]
 Names = str | Sequence[str]
 
-_REFIT = """# data: your table, as a pandas frame
-import pandas as pd
-from doubleml import DoubleMLData
+_REFIT = """from doubleml import DoubleMLData
 from sklearn.linear_model import LinearRegression
+from augmented_dml import read_arrays
 from augmented_dml.doubleml import AugmentedPLR
 
-x = pd.get_dummies(data[{controls!r}]{categories}).astype(float)
-arrays = DoubleMLData.from_arrays(x.fillna(x.mean()), data[{y!r}], data[{t!r}]{clusters})
-ols = LinearRegression()
-refit = AugmentedPLR(arrays, ols, ols, pool="auto", random_state=0{weights}).fit()
+a = read_arrays(
+    {arguments},
+)
+refit = AugmentedPLR(
+    DoubleMLData.from_arrays(a.x, a.y, a.t, cluster_vars=a.clusters),
+    LinearRegression(), LinearRegression(), weights=a.weights, pool="auto", random_state=0,
+).fit()
 print(refit.summary)"""
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """A table as numbers. ``clusters`` and ``weights`` are None unless they were named."""
+
+    y: Array
+    t: Array
+    x: Array
+    clusters: Indices | None
+    weights: Array | None
 
 
 @dataclass(frozen=True)
@@ -114,6 +127,18 @@ class Columns:
         self.controls = self._read_controls(table, roles, forbidden=[*extras.values()])
         self._keep_rows(drop_missing=roles.drop_missing)
 
+        # What it takes to read the same table again.
+        path, encoding = table.frame.attrs.get("augmented_dml.file", (None, "utf-8"))
+        self._source = "data" if path is None else repr(path)
+        self._options = {
+            "cluster": self.clusters,
+            "weights": self.weights,
+            "categorical": _listed(roles.categorical),
+            "drop_missing": roles.drop_missing,
+            "decimal": None if table.decimal == "." else table.decimal,
+            "encoding": None if encoding == "utf-8" else encoding,
+        }
+
     def _read_controls(self, table: Table, roles: Roles, forbidden: list[Any]) -> list[Control]:
         if roles.controls is None:
             taken = {*self.values, *self.clusters}
@@ -124,6 +149,7 @@ class Columns:
             if name in (self.outcome, *self.treatments, *forbidden):
                 raise InputError(f"{name!r} cannot be a control too. Take it out of the controls.")
         _check_width(len(table.frame), len(names))
+        self._control_names = names
         categorical = {table.find(name) for name in _listed(roles.categorical)}
         read = [table.control(name, categorical=name in categorical) for name in names]
         if empty := [c.name for c in read if np.isnan(c.values).all()]:
@@ -133,6 +159,8 @@ class Columns:
             known = ~np.isnan(control.values)
             if control.levels and len(np.unique(table.labels(name)[known])) > len(control.levels):
                 self.notes.append(f"Labels of {name} that differ only in case were merged.")
+            if control.levels is None and (np.diff(control.values) == 1).all():
+                self.notes.append(f"The control {name} only numbers the rows. Leave it out.")
         if not controls:
             raise InputError("There are no controls, so there are no models to audit. Name some.")
         _check_width(len(table.frame), sum(len(c.levels or "x") for c in controls))
@@ -164,72 +192,80 @@ class Columns:
                 f"Rows with missing controls were kept, marked by an indicator: {', '.join(gaps)}."
             )
 
-    def start(self, treatment: Any, seed: int, n_jobs: int | None) -> Analysis:
-        """One treatment's analysis, lacking only its sources. Other treatments are controls."""
+    def _controls_of(self, treatment: Any) -> list[Control]:
         others = [Control(str(t), self.values[t]) for t in self.treatments if t != treatment]
-        controls = [*self.controls, *others]
-        y = self.values[self.outcome]
-        clusters = None
+        return [*self.controls, *others]
+
+    def arrays(self, treatment: Any) -> Arrays:
+        """One treatment's data. The other treatments are among its controls."""
+        y, clusters, weights = self.values[self.outcome], None, None
         if self.labels:
             clusters = cluster_codes(np.column_stack(list(self.labels.values())))
-        weights = None
         if self.weights is not None:
             weights = normalise_weights(self.values[self.weights], len(y))
+        x = np.column_stack(
+            [c for control in self._controls_of(treatment) for c in _encoded(control)]
+        )
+        return Arrays(y.copy(), self.values[treatment].copy(), x, clusters, weights)
+
+    def analysis(self, treatment: Any, sources: Sources, seed: int, n_jobs: int | None) -> Analysis:
+        """One treatment's analysis, by learners or by exported predictions."""
+        a = self.arrays(treatment)
         if "fold" in self.extras:
             folds = _folds_from(self.extras["fold"])
         else:
-            folds = draw_folds(len(y), N_FOLDS, seed, clusters)
-        x = np.column_stack([column for control in controls for column in _encoded(control)])
+            folds = draw_folds(len(a.y), N_FOLDS, seed, a.clusters)
+        m, l = (s if isinstance(s, Learner) else None for s in (sources.m, sources.l))
         return Analysis(
-            "table",
-            "partially linear model",
-            str(self.outcome),
-            str(treatment),
-            0,
-            controls,
-            Problem(y, self.values[treatment][:, None], weights=weights, clusters=clusters),
-            CrossFitter(x, folds, weights=weights, clusters=clusters, n_jobs=n_jobs),
-            Sources(Method.PARTIALLING_OUT, Fitted(np.empty(0)), None, None),
-            None,
-            None,
-            None,
-            None,
-            self._refit_code(treatment, controls),
+            origin="predictions" if m is None else "table",
+            estimator="partially linear model",
+            outcome=str(self.outcome),
+            treatment=str(treatment),
+            position=0,
+            controls=self._controls_of(treatment),
+            problem=Problem(a.y, a.t[:, None], weights=a.weights, clusters=a.clusters),
+            fitter=CrossFitter(a.x, folds, weights=a.weights, clusters=a.clusters, n_jobs=n_jobs),
+            sources=sources,
+            m=m,
+            l=l,
+            g=None if l is None else regressor_twin(l),
+            reported=None,
+            refit=self._refit_code(treatment),
             notes=self.notes,
         )
 
-    def _refit_code(self, treatment: Any, controls: list[Control]) -> str:
-        categories = [control.name for control in controls if control.levels is not None]
-        numbered = f"data[{self.clusters!r}].rank(method='dense').to_numpy()"
-        return _REFIT.format(
-            controls=[control.name for control in controls],
-            categories=f", columns={categories!r}, drop_first=True" if categories else "",
-            y=self.outcome,
-            t=treatment,
-            clusters=f", cluster_vars={numbered}" if self.clusters else "",
-            weights="" if self.weights is None else f", weights=data[{self.weights!r}].to_numpy()",
+    def exported(self) -> Sources:
+        """Partialling out on the exported predictions, or the IV-type score if they include g."""
+        m, l, g = (
+            Fitted(self.extras[name][:, None]) if name in self.extras else None
+            for name in ("m_hat", "l_hat", "g_hat")
         )
+        if m is None or (l is None and g is None):
+            raise InputError(
+                "Give the predictions of the treatment (m_hat, --m-hat) and of the outcome "
+                "(l_hat, --l-hat; or g_hat, --g-hat, for the IV-type score)."
+            )
+        for role, name in (("m_hat", self.treatments[0]), ("l_hat", self.outcome)):
+            target = self.values[name]
+            if (
+                role in self.extras
+                and np.mean((target - self.extras[role]) ** 2) > 2 * target.var()
+            ):
+                self.notes.append(
+                    f"{role} predicts {name} far worse than its mean does. Check that it is the "
+                    "right column, on the right scale: probabilities, not log odds."
+                )
+        return Sources(Method.PARTIALLING_OUT if g is None else Method.IV_ONE_STEP, m, l, g)
 
-
-def with_learners(start: Analysis, m: Learner, l: Learner) -> Analysis:
-    """Partialling out with two learners."""
-    sources = Sources(Method.PARTIALLING_OUT, m, l, None)
-    return replace(start, sources=sources, m=m, l=l, g=regressor_twin(l))
-
-
-def with_predictions(start: Analysis, predictions: dict[str, Array]) -> Analysis:
-    """Partialling out on exported predictions, or the IV-type score if they include g."""
-    m, l, g = (
-        Fitted(predictions[name][:, None]) if name in predictions else None
-        for name in ("m_hat", "l_hat", "g_hat")
-    )
-    if m is None or (l is None and g is None):
-        raise InputError(
-            "Give the predictions of the treatment (m_hat, --m-hat) and of the outcome "
-            "(l_hat, --l-hat; or g_hat, --g-hat, for the IV-type score)."
-        )
-    method = Method.PARTIALLING_OUT if g is None else Method.IV_ONE_STEP
-    return replace(start, origin="predictions", sources=Sources(method, m, l, g))
+    def _refit_code(self, treatment: Any) -> str:
+        others = [t for t in self.treatments if t != treatment]
+        options = {
+            "outcome": self.outcome,
+            "treatment": treatment,
+            "controls": [*self._control_names, *others],
+        } | {name: value for name, value in self._options.items() if value}
+        arguments = [self._source, *(f"{name}={value!r}" for name, value in options.items())]
+        return _REFIT.format(arguments=",\n    ".join(arguments))
 
 
 def _vector(role: str, given: Any, n: int) -> Array:

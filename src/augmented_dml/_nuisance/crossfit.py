@@ -41,7 +41,10 @@ def draw_folds(n: int, n_folds: int, seed: int, clusters: Indices | None = None)
         if clusters is None:
             check_rows(n, n_folds)
         elif units < n_folds:
-            raise InputError(f"Too few clusters: got {units} for {n_folds} folds. Use fewer folds.")
+            raise InputError(
+                f"Too few clusters: got {units} for {n_folds} folds. So few give no reliable "
+                "standard error; make the grouping a control instead."
+            )
         splits = KFold(n_folds, shuffle=True, random_state=rng).split(np.empty((units, 0)))
         held = [np.isin(codes, test) for _, test in splits]
         masks = [(train & ~h, test & h) for train, test in masks for h in held]
@@ -226,7 +229,10 @@ def _fit_fold(
 def _labels(name: str, indicators: Array) -> Any:
     """Class labels from the indicators of all levels but the first."""
     if not is_binary(indicators) or indicators.sum(axis=1).max() > 1:
-        raise InputError(f"{name} is a classifier, but its target has no classes. Use a regressor.")
+        raise InputError(
+            f"{name} is a classifier, but its target is not coded 0 and 1. Recode a target with "
+            "two levels; for any other, use a regressor."
+        )
     labels = (indicators @ np.arange(1, indicators.shape[1] + 1)).astype(int)
     if len(np.unique(labels)) <= indicators.shape[1]:
         raise InputError(

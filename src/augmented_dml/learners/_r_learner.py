@@ -7,7 +7,12 @@ from numpy.typing import ArrayLike
 
 from augmented_dml._core.problem import Array, normalise_weights
 from augmented_dml._nuisance.crossfit import CrossFitter
-from augmented_dml._nuisance.estimators import Estimator, RandomState, weight_keyword
+from augmented_dml._nuisance.estimators import (
+    Estimator,
+    RandomState,
+    predicts_classes,
+    weight_keyword,
+)
 from augmented_dml.errors import InputError
 from augmented_dml.learners._residuals import ResidualLearner, average_prediction, vector
 
@@ -96,6 +101,10 @@ class RLearner(ResidualLearner):
         features = np.column_stack([fitter.x, t]) if self._uses_dose else fitter.x
         chooser = self._fitter(features, fitter.folds, fitter.clusters, weights)
         model = self._choose(chooser, "model_final", self.model_final, target).for_fold(0)
+        if predicts_classes(model):
+            raise InputError(
+                "model_final is a classifier, but an effect has no classes. Use a regressor."
+            )
         keyword = weight_keyword(model, "model_final", "the R-loss weights each row")
         model.fit(features, target, **{keyword: weights})
         self.model_final_ = model

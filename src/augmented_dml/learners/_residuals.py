@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import check_cv
@@ -169,6 +170,12 @@ class ResidualLearner(BaseEstimator):
             self._check_fitted()
         if np.ndim(x) == 1:
             x = np.asarray(x)[:, None]
+        if isinstance(x, pd.DataFrame) and len(
+            text := x.select_dtypes(exclude=["number", "bool"]).columns
+        ):
+            raise InputError(
+                f"The controls {list(text)} are not numeric. Encode them, as pd.get_dummies does."
+            )
         return validate_data(
             self, x, reset=reset, dtype=float, ensure_all_finite="allow-nan", copy=reset
         )

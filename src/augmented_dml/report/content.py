@@ -46,7 +46,7 @@ def title(effect: EffectAudit) -> str:
 
 
 def headline(effect: EffectAudit) -> list[str]:
-    """The verdict's reasons, in two or three sentences."""
+    """The verdict's reasons in a few sentences, then any notes on the data."""
     move, unit = effect.move, effect.reported.se
     start = number(effect.reproduced.estimate, unit)
     sentences = [
@@ -70,7 +70,7 @@ def headline(effect: EffectAudit) -> list[str]:
     beaten = [f"{m.model} model, mostly along {m.control}" for m in effect.models if m.beaten]
     if beaten:
         sentences.append(f"The challenger beats your {', and your '.join(beaten)}.")
-    return sentences
+    return sentences + [f"Note: {note}" for note in effect.setup.notes]
 
 
 def advice(effect: EffectAudit) -> str:
@@ -133,8 +133,9 @@ def sections(effect: EffectAudit, seed: int, versions: dict[str, str]) -> list[S
         ),
         Section(
             "Your learners under each score",
-            "Scores that agree prove nothing: two wrong models mislead them all alike. The bias "
-            "terms are those of partialling out, with the challenger standing in for the truth.",
+            "Only the g modes survive a wrong treatment model, and scores that agree prove "
+            "nothing: two wrong models mislead them all alike. The bias terms are those of "
+            "partialling out, with the challenger standing in for the truth.",
             (),
             [_measure(effect, score) for score in effect.scores]
             + [_measure(effect, term, "Bias ") for term in effect.bias_terms],
@@ -168,7 +169,6 @@ def _setup(effect: EffectAudit, seed: int, versions: dict[str, str]) -> Section:
         ("Rows", f"{setup.rows:,}{', weighted' if setup.weighted else ''}, in {setup.folds} folds"),
         ("Clusters", " by ".join(f"{count:,}" for count in setup.clusters) or "none"),
         ("Controls", ", ".join(setup.controls)),
-        *(("Note", note) for note in setup.notes),
         ("Seed", str(seed)),
         ("Versions", ", ".join(f"{name} {version}" for name, version in versions.items())),
     ]
