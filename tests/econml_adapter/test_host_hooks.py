@@ -20,6 +20,8 @@ SIGNATURES = {
     LinearDML._get_inference: "self inference",
     _FinalWrapper._combine: "self X T fitting",
     _host.ModelFinal.score: "self Y T X W Z nuisances sample_weight groups scoring",
+    _host.ModelNuisance.score: "self Y T X W Z sample_weight groups y_scoring t_scoring "
+    "t_score_by_dim",
     _host.ModelNuisance.__init__: "self model_y model_t",
     _host.FirstStageWrapper.__init__: "self model discrete_target",
     _host.FirstStageWrapper.score: "self X W Target sample_weight scoring score_by_dim",

@@ -101,7 +101,7 @@ class FoldStage(_host.ModelNuisance):
     def __init__(self, stages: Sequence[Stage], fold: int, t_columns: Indices) -> None:
         of_y = [model for stage in stages if stage.l is not None for model in stage.l.fold(fold)]
         of_t = _Chosen(stages[0].own_m.fold(fold), t_columns)
-        super().__init__(_Chosen(of_y, np.arange(-len(of_y), 0)), of_t)
+        super().__init__(_Chosen(of_y, np.arange(len(of_y))), of_t)
         self.by_outcome: list[FoldModels] = [stage.fold(fold) for stage in stages]
 
     def predict(self, Y: Any, T: Any, X: Any = None, W: Any = None, **_: Any) -> Nuisances:
@@ -133,9 +133,7 @@ def cross_fit(
     """Fit every outcome on shared folds; ``template`` holds all but the outcome."""
     problems = [replace(template, y=outcome) for outcome in y.reshape(len(y), -1).T]
     stages = [learners.choose(method, each, fitter).fit(each, fitter) for each in problems]
-    # Columns count from the end, since ``score_nuisances`` may put the omitted level's first.
-    t_columns = t_kept - t.size // len(t)
-    models = [FoldStage(stages, fold, t_columns) for fold in range(len(fitter.folds))]
+    models = [FoldStage(stages, fold, t_kept) for fold in range(len(fitter.folds))]
     scores = []
     for model, (_, test) in zip(models, fitter.folds, strict=True):
         weights = None if fitter.weights is None else fitter.weights[test]

@@ -323,6 +323,32 @@ class AugmentedLinearDML(LinearDML):
             fresh.categories = list(self.transformer.categories_[0])
         return fresh
 
+    def score_nuisances(
+        self,
+        Y: Any,
+        T: Any,
+        X: Any = None,
+        W: Any = None,
+        Z: Any = None,
+        sample_weight: Any = None,
+        y_scoring: Any = None,
+        t_scoring: Any = None,
+        t_score_by_dim: bool = False,
+    ) -> dict[str, list[Any]]:
+        """Score each fold's models of Y and T on new rows, with the levels coded as in ``fit``."""
+        options = (X, W, Z, sample_weight)
+        if self._delegates:
+            return super().score_nuisances(Y, T, *options, y_scoring, t_scoring, t_score_by_dim)
+        y, t = _host.encode(self, np.asarray(Y), np.asarray(T))
+        scores = [
+            stage.score(y, t, *options, None, y_scoring, t_scoring, t_score_by_dim)
+            for stage in self.models_nuisance_[0]
+        ]
+        return {
+            f"Y_{self.scoring_name(y_scoring)}": [of_y for of_y, _ in scores],
+            f"T_{self.scoring_name(t_scoring)}": [of_t for _, of_t in scores],
+        }
+
     @property
     def residuals_(self) -> tuple[Array, Array, Any, Any]:
         """(Y − ĝ − θ̂(X)·m̂, T − m̂, X, W), from cached values.
