@@ -196,3 +196,13 @@ def test_case_tells_clusters_apart_but_not_categories():
     setup = audit_frame(data, **QUICK, cluster="firm").effects[0].setup
     assert setup.clusters == (11,)
     assert setup.notes == ("Labels of size that differ only in case were merged.",)
+
+
+def test_noisy_but_right_learners_do_not_pass_for_a_move():
+    ratios = []
+    for seed in range(60):
+        data = frame_of(datasets.make_linear(200, random_state=seed))
+        noisy = {"model_y": QUADRATIC, "model_t": QUADRATIC, "challenger": [OLS]}
+        move = audit_frame(data, **QUICK | noisy).move
+        ratios.append(move.size / move.paired_se)
+    assert np.std(ratios) < 1.05

@@ -1,6 +1,6 @@
 """The user's fit beside the challenger's: the move, the 2×2 table and the losses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -95,8 +95,25 @@ class Challenge:
         """The paired difference, from the difference of the two influence functions."""
         a, user, rival = self.analysis.contrast, self.user.solution, self.rival.solution
         size = float(a @ (rival.theta - user.theta))
-        paired = standard_error((rival.influence - user.influence) @ a, self.problem.clusters)
+        paired = max(
+            standard_error((rival.influence - influence) @ a, self.problem.clusters)
+            for influence in (user.influence, self._tied_influence())
+        )
         return Move(size, paired, size / self.reported.se, tolerance * self.reported.se)
+
+    def _tied_influence(self) -> Array:
+        """The user's influence, allowing for the noise that its learner carries across folds.
+
+        Learners that are right but noisy vary more than their reported error says, which would
+        otherwise pass for a move. The g modes allow for that themselves.
+        """
+        solution, predictions = self.user.solution, self.user.stage.predictions
+        if self.analysis.g is None or solution.method in (Method.ADML, Method.Z):
+            return solution.influence
+        (echo,) = self.analysis.fitter.predict((self.analysis.g, solution.instrument))
+        return solve(
+            solution.method, self.problem, replace(predictions, echo=echo.values)
+        ).influence
 
     def cells(self) -> tuple[Cell, ...]:
         """The user's score, with either side's treatment model and either side's outcome model."""
