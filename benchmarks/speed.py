@@ -1,5 +1,6 @@
 """CPU time and peak memory, against the hosts. Run it on an idle machine."""
 
+import resource
 import time
 import timeit
 import tracemalloc
@@ -100,43 +101,45 @@ def speed_table(draws: int) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def clocks(call, repeats: int) -> np.ndarray:
+    """The least CPU time in all, and the least outside the kernel."""
+    spans = []
+    for _ in range(repeats):
+        before = np.array(resource.getrusage(resource.RUSAGE_SELF)[:2])
+        call()
+        user, kernel = np.array(resource.getrusage(resource.RUSAGE_SELF)[:2]) - before
+        spans.append((user + kernel, user))
+    return np.min(spans, axis=0)
+
+
+def scale_row(name: str, ours, host, samples, repeats: int = 2) -> dict[str, str]:
+    small, large = (clocks(ours(sample), repeats) for sample in samples)
+    peaks = [megabytes(ours(sample)) for sample in samples]
+    # DoubleML's cluster variance takes time in rows times clusters, so hosts run at the small size.
+    against = "" if host is None else f"{peaks[0] / megabytes(host(samples[0], OLS, OLS)):.2f}"
+    return {
+        "fit": name,
+        "seconds": f"{small[0]:.2f} to {large[0]:.2f}",
+        "time grows": f"{large[0] / small[0]:.1f}",
+        "user time grows": f"{large[1] / small[1]:.1f}",
+        "peak MB": f"{peaks[0]:.0f} to {peaks[1]:.0f}",
+        "memory grows": f"{peaks[1] / peaks[0]:.1f}",
+        "peak over host's": against,
+    }
+
+
 def scale_table() -> pd.DataFrame:
     rows = []
-    for clustered in (False, True):
-        small, large = (draw(n, 0, clustered) for n in (100_000, 1_000_000))
+    for clustered in (True, False):
+        samples = [draw(n, 0, clustered) for n in (100_000, 1_000_000)]
         for name, ours, host in (
             ("AugmentedPLR", plr, iv_type),
             ("AugmentedLinearDML", partial(econml, AugmentedLinearDML), partial(econml, LinearDML)),
         ):
-            times = [seconds(ours(s, OLS, OLS), repeats=3) for s in (small, large)]
-            peaks = [megabytes(ours(s, OLS, OLS)) for s in (small, large)]
-            # DoubleML's cluster variance takes time in rows times clusters, so it stays small.
-            size = 0 if clustered and host is iv_type else 1
-            against = peaks[size] / megabytes(host((small, large)[size], OLS, OLS))
-            rows.append(_scale_row(name + ", clusters" * clustered, times, peaks, against))
-        if not clustered:
-            calls = [plr(s, OLS, OLS, pool="auto") for s in (small, large)]
-            times, peaks = zip(*map(_both, calls), strict=True)
-            rows.append(_scale_row("AugmentedPLR, pool", times, peaks, None))
-    return pd.DataFrame(rows)
-
-
-def _both(call) -> tuple[float, float]:
-    """One traced run gives both figures; tracing slows it at both sizes."""
-    start = time.process_time()
-    peak = megabytes(call)
-    return time.process_time() - start, peak
-
-
-def _scale_row(name, times, peaks, against) -> dict[str, str]:
-    return {
-        "fit": name,
-        "seconds": f"{times[0]:.2f} to {times[1]:.2f}",
-        "time grows": f"{times[1] / times[0]:.1f}",
-        "peak MB": f"{peaks[0]:.0f} to {peaks[1]:.0f}",
-        "memory grows": f"{peaks[1] / peaks[0]:.1f}",
-        "peak over host's": "" if against is None else f"{against:.2f}",
-    }
+            label = name + ", clusters" * clustered
+            rows.append(scale_row(label, partial(ours, g=OLS, m=OLS), host, samples))
+    pooled = partial(plr, g=OLS, m=OLS, pool="auto")
+    return pd.DataFrame([*rows, scale_row("AugmentedPLR, pool", pooled, None, samples, repeats=1)])
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from econml.dml import LinearDML
 from econml.dml.dml import _FinalWrapper
 from econml.inference import BootstrapInference
 from helpers import OLS
+from sklearn.linear_model import LogisticRegression
 
 from augmented_dml import datasets
 from augmented_dml.econml import AugmentedLinearDML, _host
@@ -49,7 +50,7 @@ def test_private_attributes():
     for owner, names in (
         (
             model,
-            "_cached_values _random_state _ortho_learner_model_nuisance _models_nuisance _d_x _d_w",
+            "_cached_values _random_state _models_nuisance _d_x _d_w",
         ),
         (model.rlearner_model_final_, "_model _d_y _d_t _intercept sensitivity_params"),
         (model.model_final_, "_param _param_var _n_out cov_type"),
@@ -64,9 +65,14 @@ def test_coefficients_run_over_features_within_each_treatment():
     assert wrapper._combine(np.array([[2.0]]), np.array([[1.0, 10.0]])).tolist() == [[1, 2, 10, 20]]
 
 
-def test_one_seed_gives_the_hosts_folds():
-    options = {"model_y": OLS, "model_t": OLS, "random_state": 3, "mc_iters": 2}
+@pytest.mark.parametrize("discrete", [False, True])
+@pytest.mark.parametrize("groups", [None, np.arange(100) // 4], ids=["rows", "groups"])
+@pytest.mark.parametrize("cv", [3, None])
+def test_one_seed_gives_the_hosts_folds(discrete, groups, cv):
+    options = {"model_y": OLS, "model_t": LogisticRegression() if discrete else OLS, "cv": cv}
+    options |= {"discrete_treatment": discrete, "random_state": 3, "mc_iters": 2}
     ours, theirs = (
-        kind(**options).fit(S.y, S.t, W=S.x) for kind in (AugmentedLinearDML, LinearDML)
+        kind(**options).fit(S.y, S.t[:, 0], W=S.x, groups=groups)
+        for kind in (AugmentedLinearDML, LinearDML)
     )
-    np.testing.assert_allclose(ours.nuisance_scores_t, theirs.nuisance_scores_t)
+    np.testing.assert_allclose(ours.nuisance_scores_y, theirs.nuisance_scores_y)

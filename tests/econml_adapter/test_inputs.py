@@ -292,3 +292,12 @@ def test_the_bootstrap_draws_a_degenerate_resample_again():
     with pytest.warns(AugmentedDMLWarning, match="drawn again"):
         model = dml(model_y=OLS).fit(S.y, S.t, X=rare, W=S.x, inference=BootstrapInference(20))
     assert np.isfinite(model.coef__interval()).all()
+
+
+def test_folds_that_leak_are_refused():
+    rows = np.arange(600)
+    for cv in ([(rows, rows[:300])], [(rows[300:], rows[:300])] * 2):
+        with pytest.raises(ValueError, match="only once, and never where it trains"):
+            dml(cv=cv).fit(S.y, S.t, W=S.x)
+    with pytest.raises(ValueError, match="would split the groups"):
+        dml(cv=KFold(2)).fit(S.y, S.t, W=S.x, groups=rows // 5)

@@ -1,10 +1,9 @@
 """What we take from EconML's internals. ``tests/test_host_hooks.py`` pins all of it."""
 
-import copy
+from numbers import Integral
 from typing import Any
 
 import numpy as np
-from econml._ortho_learner import _OrthoLearner
 from econml.dml._rlearner import _ModelFinal as ModelFinal
 from econml.dml._rlearner import _ModelNuisance as ModelNuisance
 from econml.dml.dml import _combine
@@ -13,19 +12,25 @@ from econml.inference._bootstrap import BootstrapEstimator
 from econml.sklearn_extensions.model_selection import (
     FixedModelSelector,
     ListSelector,
-    ModelSelector,
     SklearnCVSelector,
     get_selector,
 )
 from econml.validate.sensitivity_analysis import SensitivityParams
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
 
 from augmented_dml._core.linalg import independent_columns
 from augmented_dml._core.problem import Array, Indices
 from augmented_dml._nuisance.crossfit import Folds
 from augmented_dml._nuisance.estimators import Estimator, seeded
 from augmented_dml._nuisance.fitted import Learner
-from augmented_dml.errors import DeclinedError
+from augmented_dml.errors import DeclinedError, InputError
 
 __all__ = [
     "BootstrapEstimator",
@@ -75,32 +80,36 @@ def features(final_wrapper: Any, X: Any, n: int, *, fitting: bool) -> Array:
     return np.asarray(final_wrapper._combine(X, np.ones(n), fitting=fitting), dtype=float)
 
 
-class _FoldRecorder(ModelSelector):
-    """A first stage that fits nothing, and keeps the folds that it is offered."""
-
-    folds: Folds = ()
-
-    def train(self, is_selecting: bool, folds: Any, *args: Any, **kwargs: Any) -> None:
-        if is_selecting:
-            self.folds = [(np.asarray(train), np.asarray(test)) for train, test in folds]
-
-    def predict(self, *args: Any, **kwargs: Any) -> tuple[()]:
-        return ()
-
-    score = predict
-
-    def __deepcopy__(self, memo: Any) -> "_FoldRecorder":
-        return self
-
-
 def draw_folds(
     estimator: Any, Y: Any, T: Any, X: Any, W: Any, groups: Any
 ) -> tuple[Folds, Indices]:
-    """The next folds that the host would use, and the rows that they test."""
-    stand_in, recorder = copy.copy(estimator), _FoldRecorder()
-    stand_in._ortho_learner_model_nuisance, stand_in.use_ray = recorder, False
-    rows = _OrthoLearner._fit_nuisances(stand_in, Y, T, X, W, groups=groups)[2]
-    return recorder.folds, rows
+    """The next folds that the host would use, and the rows that they test.
+
+    The host's own routine also fits models, and checks its folds in more than linear time.
+    """
+    n, cv = len(Y), estimator.cv
+    if isinstance(cv, Integral) and int(cv) == 1:
+        return [(np.arange(n), np.arange(n))], np.arange(n)
+    strata = estimator._strata(Y, T)
+    if cv is None or isinstance(cv, Integral):
+        plain, grouped = (
+            (KFold, GroupKFold) if strata is None else (StratifiedKFold, StratifiedGroupKFold)
+        )
+        kind = plain if groups is None else grouped
+        cv = kind(5 if cv is None else cv, shuffle=True, random_state=estimator._random_state)
+    elif groups is not None and isinstance(cv, KFold | StratifiedKFold):
+        raise InputError(f"{type(cv).__name__} would split the groups. Give cv as an integer.")
+    extra = {} if groups is None else {"groups": groups}
+    splits = check_cv(cv).split(controls(W, X, n), T if strata is None else strata, **extra)
+    folds = [(np.asarray(train), np.asarray(test)) for train, test in splits]
+    tested = np.zeros(n, bool)
+    for train, test in folds:
+        own = np.zeros(n, bool)
+        own[test] = True
+        if own[train].any() or tested[test].any():
+            raise InputError("cv must test a row only once, and never where it trains. Use KFold.")
+        tested |= own
+    return folds, np.flatnonzero(tested)
 
 
 def candidates(name: str, model: Any, *, discrete: bool, seed: int) -> list[Learner]:
