@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def scores(challenge: Challenge) -> tuple[Measure, ...]:
         return effect.estimate, effect.se
 
     methods = reversed(dict.fromkeys(CELLS.values()))
-    return tuple(_attempt(method.value, lambda m=method: under(m)) for method in methods)  # type: ignore[misc]
+    return tuple(_attempt(method.value, partial(under, method)) for method in methods)
 
 
 def bias_terms(challenge: Challenge) -> tuple[Measure, ...]:

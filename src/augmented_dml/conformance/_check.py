@@ -3,7 +3,6 @@
 import importlib
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -36,10 +35,10 @@ class Comparison:
         return self.error <= TOLERANCE
 
 
-def compare(case: Case, host: Host, adapter: Any = None) -> Comparison:
-    """Run a case through a host's adapter, or through ``adapter`` in its place."""
+def compare(case: Case, host: Host) -> Comparison:
+    """Run a case through a host's adapter, and through the reference."""
     driver = importlib.import_module(f"augmented_dml.conformance._{host}")
     with warnings.catch_warnings():
         # EconML's remark on a regressor for a discrete treatment is not what is being checked.
         warnings.filterwarnings("ignore", message="First stage model has discrete target")
-        return Comparison(driver.actual(case, adapter), driver.expected(case))
+        return Comparison(driver.actual(case), driver.expected(case))

@@ -1,7 +1,5 @@
 """Runs a case through DoubleML."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -13,12 +11,12 @@ from augmented_dml.doubleml import AugmentedPLR
 from doubleml import DoubleMLData  # isort: skip
 
 
-def actual(case: Case, adapter: Any = None) -> Numbers:
+def actual(case: Case) -> Numbers:
     """The adapter's answer."""
     sample = case.sample
     data = DoubleMLData.from_arrays(sample.x, sample.y, sample.t, cluster_vars=sample.groups)
     needs_g = (case.score, case.mode) == ("IV-type", "auto")
-    model = (adapter or AugmentedPLR)(
+    model = AugmentedPLR(
         data,
         LEARNERS[case.g],
         LEARNERS[case.m],

@@ -25,14 +25,14 @@ class _InTurn:
         return next(self.remaining)
 
 
-def actual(case: Case, adapter: Any = None) -> Numbers:
+def actual(case: Case) -> Numbers:
     """The adapter's answer."""
     sample = case.sample
     g, weights = LEARNERS[case.g], sample.weights
     if case.score == "partialling out" and weights is not None:
         # This is LinearDML itself, which neither rescales weights nor routes them into pipelines.
         weights, g = weights / weights.mean(), _RoutedPipeline(g)
-    model = (adapter or AugmentedLinearDML)(
+    model = AugmentedLinearDML(
         model_y=g,
         model_t=LEARNERS[case.m],
         discrete_treatment=case.m == "logistic" or case.design == "three levels",

@@ -1,7 +1,6 @@
 """Reads a fitted DoubleMLPLR, stock or ours, without changing it."""
 
 import copy
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from augmented_dml.doubleml._plr import AugmentedPLR
 from augmented_dml.errors import InputError
 
 _REFIT = """# fit: the model that you audited
-from augmented_dml.doubleml import AugmentedPLR
+{imports}from augmented_dml.doubleml import AugmentedPLR
 
 refit = AugmentedPLR(
     fit._dml_data, {learners},
@@ -68,14 +67,6 @@ def _read_treatment(fit: Any, j: int, seed: int, n_jobs: int | None) -> Analysis
     if clusters is not None and not (ours and not fit._delegates):
         notes.append("DoubleML weights clustered folds, which moves its estimate slightly.")
     is_seeded = ours and fit._seed is not None
-    pair = 'fit.learner["ml_l"], fit.learner["ml_m"]'
-    if None in learners[:2]:
-        pair = "LinearRegression(), LinearRegression()"
-    elif learners[2] is not None and sources.method.fits_g:
-        pair += ', fit.learner["ml_g"]'
-    refit = _REFIT.format(learners=pair, weights="" if weights is None else ", weights=fit.weights")
-    if None in learners[:2]:
-        refit = refit.replace("from", "from sklearn.linear_model import LinearRegression\nfrom", 1)
     return Analysis(
         "DoubleML",
         type(fit).__name__,
@@ -90,7 +81,7 @@ def _read_treatment(fit: Any, j: int, seed: int, n_jobs: int | None) -> Analysis
         learners[1],
         learners[2],
         (float(fit.coef[j]), float(fit.se[j])),
-        refit,
+        _refit_code(sources.method, learners, weighted=weights is not None),
         repetitions=fit.all_coef[j].tolist(),
         unseeded=[
             Learner.of(role, fit.learner[role])
@@ -130,5 +121,17 @@ def _hosts_sources(
             "The fit's external predictions were not stored. "
             "Run: fit.fit(external_predictions=..., store_predictions=True)"
         )
-    sources = Sources(method, m, l, g)
-    return sources if method.fits_g else replace(sources, g=None), list(learners.values())
+    return Sources(method, m, l, g if method.fits_g else None), list(learners.values())
+
+
+def _refit_code(method: Method, learners: list[Learner | None], *, weighted: bool) -> str:
+    """The refit on the fit's own learners, or on linear ones in the place of predictions."""
+    m, l, g = learners
+    imports, arguments = "", 'fit.learner["ml_l"], fit.learner["ml_m"]'
+    if m is None or l is None:
+        imports = "from sklearn.linear_model import LinearRegression\n"
+        arguments = "LinearRegression(), LinearRegression()"
+    elif g is not None and method.fits_g:
+        arguments += ', fit.learner["ml_g"]'
+    weights = ", weights=fit.weights" if weighted else ""
+    return _REFIT.format(imports=imports, learners=arguments, weights=weights)
