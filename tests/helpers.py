@@ -58,9 +58,10 @@ def fit(host, sample, g=CUBIC, m=OLS, *, score="ADML", n_jobs=None, **options):
     return SimpleNamespace(theta=effect.point_estimate[0], se=effect.stderr[0], model=model)
 
 
-def near(estimate, se, truth):
-    """Whether every estimate is within four standard errors of the truth, and those are small."""
-    return bool(np.all(np.abs(np.ravel(estimate) - truth) < 4 * np.ravel(se)) and np.max(se) < 0.3)
+def near(estimate, se, truth, max_se=0.07):
+    """Whether every estimate is within three standard errors of the truth, and those are small."""
+    assert np.max(se) < max_se, f"an error of {np.max(se):.3f} would accept almost anything"
+    return bool(np.all(np.abs(np.ravel(estimate) - truth) < 3 * np.ravel(se)))
 
 
 class Spy(RegressorMixin, BaseEstimator):

@@ -23,13 +23,13 @@ WEIGHTED = datasets.make_weighted(600, random_state=0)
 def test_a_right_outcome_model_is_enough(host):
     ours = fit(host, PAPER)
     assert near(ours.theta, ours.se, 0.5)
-    assert ours.se < 0.02
+    assert ours.se == pytest.approx(0.0026 * (10_000 / 4000) ** 0.5, rel=0.3)
     assert fit(host, PAPER, score="partialling out").theta < 0.2
     assert fit(host, PAPER, outcome_mode="l").theta < 0.2
 
 
 def test_a_right_treatment_model_is_enough(host):
-    result = fit(host, PAPER, OLS, datasets.exponential())
+    result = fit(host, datasets.make_paper(50_000, random_state=0), OLS, datasets.exponential())
     assert near(result.theta, result.se, 0.5)
 
 
@@ -114,7 +114,7 @@ def test_intervals_cover_when_both_learners_memorise():
         plain = solve(Method.ADML, problem, replace(stage.predictions, echo=None))
         ratios.append([corrected.theta[0] / corrected.se[0], plain.theta[0] / plain.se[0]])
     corrected, plain = np.std(ratios, axis=0)
-    assert corrected < 1.05 < plain
+    assert 0.7 < corrected < 1.05 < plain
 
 
 def test_inputs_are_left_as_they_were(host):

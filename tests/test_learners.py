@@ -65,7 +65,7 @@ def test_the_band_is_honest_even_for_a_flat_final_model(curve):
     for model in (curve, flat.fit(CURVED.y, CURVED.t, CURVED.x)):
         table = model.average_curve(DOSES)
         assert (np.abs(table.estimate - truth) < 3 * table.se).all()
-        assert table.se.max() < 0.1
+        assert table.se.between(0.02, 0.1).all()
         assert_allclose(table.upper - table.lower, 2 * 1.959964 * table.se, rtol=1e-6)
 
 

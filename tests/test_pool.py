@@ -16,9 +16,17 @@ def summary(model):
     return model.pool_summary if hasattr(model, "pool_summary") else model.pool_summary_
 
 
-@pytest.mark.parametrize("pool", ["auto", [CUBIC], [datasets.exponential()], [QUADRATIC, "auto"]])
-def test_any_one_right_learner_is_enough(host, pool):
-    result = fit(host, PAPER, OLS, OLS, pool=pool, random_state=0)
+@pytest.mark.parametrize(
+    ("pool", "n"),
+    [
+        ("auto", 1500),
+        ([CUBIC], 1500),
+        ([datasets.exponential()], 50_000),
+        ([QUADRATIC, "auto"], 1500),
+    ],
+)
+def test_any_one_right_learner_is_enough(host, pool, n):
+    result = fit(host, datasets.make_paper(n, random_state=0), OLS, OLS, pool=pool, random_state=0)
     assert near(result.theta, result.se, 0.5)
 
 
@@ -43,7 +51,7 @@ def test_a_classifier_predicts_only_the_treatment(host):
 
 
 def test_weights_and_clusters_work_with_the_pool(host):
-    sample = datasets.make_clustered(40, 20, random_state=0)
+    sample = datasets.make_clustered(300, 5, random_state=0)
     weighted = replace(sample, weights=np.exp(sample.x[:, 0] / 3))
     result = fit(host, weighted, OLS, OLS, pool="auto", random_state=0)
     assert near(result.theta, result.se, 0.5)

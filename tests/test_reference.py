@@ -33,8 +33,10 @@ def test_adml_is_the_regression_of_equation_7():
 
 @pytest.mark.parametrize("estimator", [reference.adml, reference.z_estimator])
 def test_either_right_model_is_enough(estimator):
-    for g_hat, m_hat in ((SAMPLE.g, WRONG_M), (polyfit(1)(X, SAMPLE.g)(X), SAMPLE.m)):
-        result = estimator(Y, T, g_hat, m_hat)
+    s = datasets.make_paper(100_000, random_state=0)
+    wrong_g, wrong_m = (polyfit(1)(s.x, truth)(s.x) for truth in (s.g, s.m))
+    for g_hat, m_hat in ((s.g, wrong_m), (wrong_g, s.m)):
+        result = estimator(s.y, s.t, g_hat, m_hat)
         assert near(result.theta, result.se, 0.5)
     assert estimator(Y, T, L, WRONG_M).theta < 0.1
 
@@ -56,7 +58,7 @@ def test_fwl_equals_the_full_regression(robust):
 
 
 def test_aipw_survives_one_wrong_model():
-    s = datasets.make_binary(20_000, random_state=0)
+    s = datasets.make_binary(200_000, random_state=0)
     zero, half = np.zeros(len(s.y)), np.full(len(s.y), 0.5)
     for h0, h1, m_hat in ((s.g, s.g + 0.5, half), (zero, zero, s.m)):
         result = reference.aipw(s.y, s.t, h0, h1, m_hat)

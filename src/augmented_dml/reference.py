@@ -209,8 +209,8 @@ def dml(
     y: ArrayLike,
     t: ArrayLike,
     x: ArrayLike,
-    fit_m: Fit,
-    fit_g: Fit,
+    fit_m: Fit | Sequence[Fit],
+    fit_g: Fit | Sequence[Fit],
     splits: Sequence[Folds],
     *,
     score: Literal["ADML", "IV-type", "partialling out"] = "ADML",
@@ -224,6 +224,9 @@ def dml(
     Parameters
     ----------
     t : (n,) or (n, treatments)
+    fit_m, fit_g
+        Under ADML in g mode, either may be a pool. Every prediction of t is then a control, and
+        the best model of y − θ̂t is used for g; the first gives the θ̂ to start from.
     splits
         One or more lists of (train, test) indices. The predictions of several are averaged
         before one final stage, as EconML does.
@@ -258,58 +261,77 @@ def dml(
 
     doses = times_phi(t)
     nothing = np.zeros_like(doses)
+    pool_m, pool_g = ([fit] if callable(fit) else list(fit) for fit in (fit_m, fit_g))
+    if len(pool_m + pool_g) > 2 and not (score == "ADML" and estimates_g):
+        raise InputError("A pool needs the score 'ADML' in g mode. Give one learner of each.")
 
     def final(m_hat: Array, offset: Array, g_of_t: Array, **errors: Any) -> _Final:
         """The final stage, where ``offset`` is what the score subtracts from y."""
-        left = times_phi(t - m_hat)
         if score == "ADML":
             controls = times_phi(m_hat)
             if estimates_g:
                 controls = np.column_stack([np.ones(n), phi, controls, g_of_t])
             return _regress(y - offset, doses, controls, w, **errors)
+        left = times_phi(t - m_hat)
         regressors = left if score == "partialling out" else doses - g_of_t
         return _solve_moments(y - offset, regressors, left, w, **errors)
 
     def first_stage(folds: Folds) -> tuple[Array, Array, Array, Array]:
-        def outcome_model(target: Array) -> Array:
-            return cross_fit(fit_g, x, target, folds, learner_weights)
+        def predict(fit: Fit, target: Array) -> Array:
+            return cross_fit(fit, x, target, folds, learner_weights)
 
-        m_hat, offset = cross_fit(fit_m, x, t, folds, learner_weights), outcome_model(y)
-        for residual, column in zip((t - m_hat).T, t.T, strict=True):
+        of_t = [predict(fit, t) for fit in pool_m]
+        best = np.argmin([np.sum(w @ (t - each) ** 2) for each in of_t])
+        m_hat = np.hstack([of_t[best], *(of_t if len(of_t) > 1 else [])])
+        winner, offset = pool_g[0], predict(pool_g[0], y)
+        for residual, column in zip((t - of_t[best]).T, t.T, strict=True):
             _require_variation(residual, column)
         if not estimates_g:
             if (score, outcome_mode) == ("IV-type", "auto"):
                 left = times_phi(t - m_hat)
-                offset = outcome_model(y - doses @ _solve_moments(y - offset, left, left, w).theta)
+                offset = predict(
+                    winner, y - doses @ _solve_moments(y - offset, left, left, w).theta
+                )
             return m_hat, offset, nothing, nothing
 
-        g_of_t = outcome_model(doses)
-        theta = final(m_hat, offset, g_of_t).theta
+        theta = None
+        if len(pool_g) > 1:
+            # Fit each at a rough θ̂, move it to a better θ̂ along its own G(t), and compare.
+            theta = final(m_hat, offset, nothing).theta
+            offsets = np.column_stack([predict(fit, y - doses @ theta) for fit in pool_g])
+            own = [predict(fit, t) for fit in pool_g]
+            better = final(np.hstack([m_hat, *own]), 0 * y, offsets).theta
+            moved = offsets.T - [times_phi(each) @ (better - theta) for each in own]
+            least = np.argmin((y - doses @ better - moved) ** 2 @ w)
+            winner, offset = pool_g[least], offsets[:, least]
+        g_of_t = predict(winner, doses)
+        new, cov, _, z = final(m_hat, offset, g_of_t)
         for _ in range(4):
-            offset = outcome_model(y - doses @ theta)
+            # Stop once θ̂ is within a standard error of the value at which g was fitted.
+            if theta is not None and (new - theta) @ np.linalg.pinv(cov) @ (new - theta) <= len(
+                new
+            ):
+                break
+            theta = new
+            offset = predict(winner, y - doses @ theta)
             if score == "IV-type":
                 offset = offset + g_of_t @ theta
             new, cov, _, z = final(m_hat, offset, g_of_t)
-            # Stop once a refit moves θ̂ by a standard error or less.
-            if (new - theta) @ np.linalg.pinv(cov) @ (new - theta) <= len(theta):
-                break
-            theta = new
         # Two learners that memorise tie the folds together, and so do few clusters. The
         # variance then needs G(z).
-        tied = _memorises(fit_m, x, t, folds, learner_weights)
-        tied = tied and _memorises(fit_g, x, doses, folds, learner_weights)
+        tied = _memorises(pool_m[best], x, t, folds, learner_weights)
+        tied = tied and _memorises(winner, x, doses, folds, learner_weights)
         tied = tied or (
             clusters is not None and min(len(c) for _, c in _groupings(clusters)) <= 200
         )
-        return m_hat, offset, g_of_t, outcome_model(z) if tied else nothing
+        return m_hat, offset, g_of_t, predict(winner, z) if tied else nothing
 
     stages = [first_stage(folds) for folds in splits]
     m_hat, offset, g_of_t, g_of_z = (np.mean(each, axis=0) for each in zip(*stages, strict=True))
     theta, cov, residual, _ = final(m_hat, offset, g_of_t, clusters=clusters, g_of_z=g_of_z)
     g_hat = y - doses @ theta - residual if estimates_g else offset
     se = np.sqrt(np.diag(cov))
-    if t.shape[1] == 1:
-        m_hat = m_hat[:, 0]
+    m_hat = m_hat[:, 0] if t.shape[1] == 1 else m_hat[:, : t.shape[1]]
     if len(theta) == 1:
         return CrossFit(float(theta[0]), float(se[0]), m_hat, g_hat)
     return CrossFit(theta, se, m_hat, g_hat)

@@ -74,7 +74,8 @@ def test_a_stock_plr_with_a_wrong_treatment_model(plr, options, stored):
     assert effect.weakest_model.model == "treatment"
     assert effect.cells[0].estimate == pytest.approx(model.coef[0])
     assert effect.cells[3].estimate == pytest.approx(result.challenger.estimate)
-    assert effect.stability[0].value < 0.9 or "score" in options
+    # An added effect is shrunk as the true one, 0.5, was.
+    assert effect.stability[0].value == pytest.approx(model.coef[0] / 0.5, abs=0.1)
 
 
 def test_the_bias_terms_add_up_to_the_move(plr):
@@ -149,8 +150,9 @@ def test_a_stock_linear_dml(dml, options, keywords, exact):
     assert result.reported.estimate == pytest.approx(model.ate())
     assert result.reported.se == pytest.approx(model.ate_inference().stderr_mean)
     assert is_exact(result) == exact
-    assert exact or "refitted on new folds" in result.effects[0].setup.notes[0]
-    assert result.verdict == "sensitive" or "auto" in options.values()
+    assert ("refitted on new folds" in " ".join(result.effects[0].setup.notes)) != exact
+    assert result.challenger.estimate == pytest.approx(0.5, abs=0.15)
+    assert (result.verdict == "sensitive") == (abs(result.reported.estimate - 0.5) > 0.2)
 
 
 def test_a_varying_effect_and_levels_are_audited_as_averages(dml):

@@ -106,7 +106,7 @@ def test_clusters_weights_and_named_learners():
     )
     plain = audit_frame(data, **QUICK, controls=["x0", "x1", "x2"], weights="w")
     clustered = audit_frame(data, **QUICK, cluster="school", weights="w", model_t="lasso")
-    assert clustered.reported.se > 1.3 * plain.reported.se
+    assert 1.3 < clustered.reported.se / plain.reported.se < 2.5
     assert clustered.effects[0].setup.clusters == (30,)
     pytest.importorskip("doubleml")
     space = {"data": data}
@@ -205,4 +205,4 @@ def test_noisy_but_right_learners_do_not_pass_for_a_move():
         noisy = {"model_y": QUADRATIC, "model_t": QUADRATIC, "challenger": [OLS]}
         move = audit_frame(data, **QUICK | noisy).move
         ratios.append(move.size / move.paired_se)
-    assert np.std(ratios) < 1.05
+    assert 0.6 < np.std(ratios) < 1.05

@@ -275,7 +275,8 @@ def test_treatment_features_may_span_the_constant(featurizer):
     with pytest.warns(AugmentedDMLWarning, match="collinear"):
         model = dml(treatment_featurizer=featurizer).fit(**data, cache_values=True)
     effect = model.effect_inference(T0=0, T1=2)
-    assert near(effect.point_estimate, effect.stderr, 1.0)
+    # Two units of treatment, so twice the usual error.
+    assert near(effect.point_estimate / 2, effect.stderr / 2, 0.5)
     y_left, t_left, _, _ = model.residuals_
     assert model.score_ == pytest.approx(np.mean((y_left - t_left @ model.intercept_) ** 2))
     assert model.score(**data) == pytest.approx(model.score_, rel=0.2)

@@ -79,14 +79,22 @@ class Case:
     repetitions: int = 1
     effect: Literal["constant", "varying"] = "constant"
     hosts: tuple[Host, ...] = ("doubleml", "econml")
+    pool: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:
         """A readable name."""
         name = f"{self.design}, g {self.g}, m {self.m}, {self.score} ({self.mode})"
+        if self.pool:
+            name += f", pool of {' and '.join(self.pool)}"
         if self.repetitions > 1:
             name += f", {self.repetitions} splits"
         return name if self.effect == "constant" else f"{name}, varying effect"
+
+    @property
+    def pool_option(self) -> list[Estimator] | None:
+        """The adapters' ``pool``."""
+        return [LEARNERS[name] for name in self.pool] or None
 
     @property
     def sample(self) -> Sample:
@@ -135,4 +143,12 @@ CASES: tuple[Case, ...] = (
     Case("varying", "cubic", "linear", "ADML", "l", effect="varying"),
     Case("weights and clusters", "ridge", "linear", effect="varying"),
     Case("two treatments", "ridge", "linear", effect="varying", hosts=("econml",)),
+    Case("paper", "linear", "linear", pool=("cubic", "exponential")),
+    Case("smooth", "linear", "mean", pool=("tree", "neighbours")),
+    Case("smooth", "mean", "nearest", pool=("tree",), repetitions=2),
+    Case("sparse", "mean", "mean", pool=("lasso",)),
+    Case("binary", "linear", "logistic", pool=("ridge", "tree")),
+    Case("weights and clusters", "tree", "linear", pool=("ridge", "lasso")),
+    Case("two treatments", "linear", "linear", pool=("cubic", "tree")),
+    Case("varying", "tree", "linear", pool=("ridge", "lasso"), effect="varying"),
 )

@@ -25,6 +25,7 @@ def actual(case: Case) -> Numbers:
         score=case.score,
         outcome_mode=case.mode,
         weights=sample.weights,
+        pool=case.pool_option,
     )
     splits = _setup.splits(case, sample)
     clusters = None

@@ -40,6 +40,7 @@ def actual(case: Case) -> Numbers:
         mc_iters=case.repetitions,
         score_type=case.score,
         outcome_mode=case.mode,
+        pool=case.pool_option,
     )
     modifiers = _setup.MODIFIERS if case.effect == "varying" else 0
     model.fit(

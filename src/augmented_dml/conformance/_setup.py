@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 
 from augmented_dml import reference
 from augmented_dml._core.problem import Array, cluster_codes
@@ -40,12 +40,16 @@ def basis(case: Case, sample: Sample) -> Array | None:
 
 def run_reference(case: Case, sample: Sample, t: Array, x: Array, folds: list[Folds]) -> Numbers:
     """The reference's answer for the given treatments and controls."""
+    of_m, of_g = [case.m], [case.g]
+    if case.pool:
+        of_m = list(dict.fromkeys([case.g, case.m, *case.pool]))
+        of_g = [name for name in of_m if not is_classifier(LEARNERS[name])]
     result = reference.dml(
         sample.y,
         t,
         x,
-        _fit_function(case.m),
-        _fit_function(case.g),
+        [_fit_function(name) for name in of_m],
+        [_fit_function(name) for name in of_g],
         folds,
         score=case.score,
         outcome_mode=case.mode,
