@@ -7,42 +7,38 @@ from helpers import fit
 
 from augmented_dml import datasets
 from augmented_dml._core import scores
-from augmented_dml._core.options import CELLS, Method
-from augmented_dml._nuisance import sources, stages
+from augmented_dml._core.scores import ADML_L, CELLS, IV_ONE_STEP
+from augmented_dml._engine import fit as engine
+from augmented_dml._nuisance.first_stage import fit_first_stage
 from augmented_dml.conformance import CASES, TOLERANCE, Case, compare
 from augmented_dml.conformance.test_conformance import test_adapter_matches_reference  # noqa: F401
 
 PAPER = Case("paper", "cubic", "linear")
 
 
-def _first_stage_of(method):
-    """A first stage that hands the final one another method's ĝ, and no G(T)."""
+def _first_stage_of(score):
+    """A first stage that hands the final one another score's ĝ, and no G(T)."""
 
-    def wrong(_, problem, fitter, **learners):
-        stage = stages.fit_stage(method, problem, fitter, **learners)
-        return replace(stage, slopes=stage.m)
+    def wrong(_, *arguments):
+        stage = fit_first_stage(score, *arguments)
+        return replace(stage, g_of_t=stage.m)
 
-    return sources, "fit_stage", wrong
+    return vars(engine), "fit_first_stage", wrong
 
 
 def _tau_fixed_at_one():
-    def wrong(method, problem, predictions):
-        solution = scores._instrumental(Method.IV_ONE_STEP, problem, predictions)
-        controls = scores._controls(problem, predictions).shape[1]
-        return replace(solution, method=method, gamma=solution.theta.repeat(controls + 1) * 0)
-
-    return scores, "_least_squares", wrong
+    return CELLS, ("ADML", "auto"), replace(scores.ADML, regression=IV_ONE_STEP.regression)
 
 
 @pytest.mark.parametrize(
     "fault",
-    [_first_stage_of(Method.ADML_L), _first_stage_of(Method.IV_ONE_STEP), _tau_fixed_at_one()],
+    [_first_stage_of(ADML_L), _first_stage_of(IV_ONE_STEP), _tau_fixed_at_one()],
     ids=["g := l", "one-step g", "tau fixed at 1"],
 )
 def test_a_wrong_adapter_is_rejected(host, fault, monkeypatch):
     assert PAPER in CASES
     assert compare(PAPER, host).conforms
-    monkeypatch.setattr(*fault)
+    monkeypatch.setitem(*fault)
     comparison = compare(PAPER, host)
     assert not comparison.conforms
     assert abs(comparison.actual.theta / comparison.expected.theta - 1) > 1e-3

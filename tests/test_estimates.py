@@ -15,6 +15,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from augmented_dml import datasets
+from augmented_dml._core.data import Data
+from augmented_dml._core.scores import ADML
+from augmented_dml._core.solver import solve
+from augmented_dml._engine.fit import Specification, fit_model
+from augmented_dml._nuisance.folds import draw_folds
+from augmented_dml._nuisance.learners import Learner, Learners
 
 PAPER = datasets.make_paper(4000, random_state=0)
 WEIGHTED = datasets.make_weighted(600, random_state=0)
@@ -98,20 +104,14 @@ def test_a_linear_learner_takes_one_fit_for_each_fold(host, monkeypatch):
 
 
 def test_intervals_cover_when_both_learners_memorise():
-    from augmented_dml._core.options import Method
-    from augmented_dml._core.problem import Problem
-    from augmented_dml._core.scores import solve
-    from augmented_dml._nuisance.crossfit import CrossFitter, draw_folds
-    from augmented_dml._nuisance.fitted import Learner
-    from augmented_dml._nuisance.sources import Sources
-
     learner, rng, ratios = Learner.of("ols", OLS), np.random.default_rng(0), []
     for seed in range(200):
         x = rng.normal(size=(120, 35))
         t, y = rng.normal(2 * x[:, 0]), rng.normal(size=120)
-        problem, fitter = Problem(y, t[:, None]), CrossFitter(x, draw_folds(120, 5, seed))
-        stage, corrected = Sources(Method.ADML, learner, learner, learner).estimate(problem, fitter)
-        plain = solve(Method.ADML, problem, replace(stage.predictions, echo=None))
+        plan = Specification(ADML, Learners.of(learner, learner, learner), draw_folds(120, 5, seed))
+        result = fit_model(Data(y, t[:, None], x), plan)
+        corrected = result.solution
+        plain = solve(ADML, result.data, replace(result.stage.predictions, g_of_z=None))
         ratios.append([corrected.theta[0] / corrected.se[0], plain.theta[0] / plain.se[0]])
     corrected, plain = np.std(ratios, axis=0)
     assert 0.7 < corrected < 1.05 < plain

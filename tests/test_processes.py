@@ -13,8 +13,7 @@ from helpers import OLS, fit
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.tree import DecisionTreeRegressor
 
-from augmented_dml import _requirements, datasets
-from augmented_dml._nuisance import progress
+from augmented_dml import _progress, _requirements, datasets
 
 SAMPLE = datasets.make_smooth(300, random_state=0)
 UNSEEDED = ExtraTreesRegressor(5, min_samples_leaf=10)
@@ -90,7 +89,7 @@ def test_progress_shows_only_in_a_terminal(host, terminal, monkeypatch):
     screen = io.StringIO()
     screen.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr(progress, "DELAY", 0)
+    monkeypatch.setattr(_progress, "DELAY", 0)
     monkeypatch.setenv("TERM", "xterm")
     fit(host, SAMPLE, random_state=0)
     assert "Fitting" in screen.getvalue() if terminal else screen.getvalue() == ""

@@ -7,9 +7,9 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
-from augmented_dml._core.options import Method
-from augmented_dml._core.problem import Predictions, Problem, cluster_codes, take
-from augmented_dml._core.scores import solve
+from augmented_dml._core.data import Data, Predictions, cluster_codes, take
+from augmented_dml._core.scores import ADML, IV_G, PARTIALLING_OUT
+from augmented_dml._core.solver import solve
 from augmented_dml._core.variance import covariance
 
 N = 240
@@ -30,7 +30,7 @@ def regression(weights, rows=slice(None)):
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
 def test_rows_give_hc3(weights):
     expected = regression(weights).fit(cov_type="HC3")
-    solution = solve(Method.ADML, Problem(Y, T, weights=weights), PREDICTIONS)
+    solution = solve(ADML, Data(Y, T, weights=weights), PREDICTIONS)
     assert_allclose(solution.theta, expected.params[:2], rtol=1e-10)
     assert_allclose(solution.cov, expected.cov_params()[:2, :2], rtol=1e-10)
 
@@ -39,8 +39,8 @@ def test_rows_give_hc3(weights):
 def test_clusters_give_the_jackknife(weights):
     full = regression(weights).fit().params[:2]
     moves = np.array([regression(weights, g != GROUPS).fit().params[:2] - full for g in range(20)])
-    problem = Problem(Y, T, weights=weights, clusters=cluster_codes(GROUPS))
-    assert_allclose(solve(Method.ADML, problem, PREDICTIONS).cov, moves.T @ moves, rtol=1e-9)
+    problem = Data(Y, T, weights=weights, clusters=cluster_codes(GROUPS))
+    assert_allclose(solve(ADML, problem, PREDICTIONS).cov, moves.T @ moves, rtol=1e-9)
 
 
 @pytest.mark.parametrize("ways", [1, 2])
@@ -51,8 +51,8 @@ def test_cluster_sums_match_statsmodels(ways):
     y, t = (rng.normal(size=(20, 2))[GROUPS] + rng.normal(size=(12, 2))[second]).T
     options = {"groups": groups.squeeze(), "use_correction": False}
     expected = sm.OLS(y, t).fit(cov_type="cluster", cov_kwds=options)
-    problem = Problem(y, t[:, None], clusters=cluster_codes(groups))
-    solution = solve(Method.PARTIALLING_OUT, problem, Predictions.of(0 * problem.t, 0 * y))
+    problem = Data(y, t[:, None], clusters=cluster_codes(groups))
+    solution = solve(PARTIALLING_OUT, problem, Predictions.of(0 * problem.t, 0 * y))
     assert_allclose(solution.se, expected.bse, rtol=1e-10)
 
 
@@ -64,20 +64,20 @@ def test_two_ways_never_give_less_than_one():
             assert np.linalg.eigvalsh(excess).min() > -1e-9
 
 
-@pytest.mark.parametrize("method", [Method.ADML, Method.Z])
+@pytest.mark.parametrize("method", [ADML, IV_G])
 def test_aggregated_rows_equal_the_rows_that_they_stand_for(method):
     counts = np.arange(N) % 3 + 1
     rows = np.repeat(np.arange(N), counts)
     y = Y[rows] + np.random.default_rng(0).normal(size=len(rows))
     mean = np.bincount(rows, y) / counts
     within = np.bincount(rows, (y - mean[rows]) ** 2) / counts
-    raw = replace(take(Problem(Y, T, weights=WEIGHTS), rows), y=y)
-    grouped = Problem(mean, T, weights=WEIGHTS * counts, counts=counts, within_variance=within)
+    raw = replace(take(Data(Y, T, weights=WEIGHTS), rows), y=y)
+    grouped = Data(mean, T, weights=WEIGHTS * counts, counts=counts, within_variance=within)
     expected = solve(method, raw, take(PREDICTIONS, rows))
     assert_allclose(solve(method, grouped, PREDICTIONS).cov, expected.cov, rtol=1e-9)
 
 
 def test_an_effect_that_one_cluster_determines_is_refused():
-    problem = Problem(Y, 1.0 * (GROUPS == 0)[:, None], clusters=cluster_codes(GROUPS))
+    problem = Data(Y, 1.0 * (GROUPS == 0)[:, None], clusters=cluster_codes(GROUPS))
     with pytest.raises(ValueError, match="single row or cluster"):
-        solve(Method.ADML, problem, Predictions.of(M_HAT[:, :1], BASELINE))
+        solve(ADML, problem, Predictions.of(M_HAT[:, :1], BASELINE))

@@ -7,11 +7,12 @@ package imports neither host.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from augmented_dml._version import __version__
+
 if TYPE_CHECKING:
     from augmented_dml._audit.entries import audit, audit_frame, audit_predictions, read_arrays
     from augmented_dml._audit.result import Audit
 
-__version__ = "0.1.0"
 __all__ = ["Audit", "__version__", "audit", "audit_frame", "audit_predictions", "read_arrays"]
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from augmented_dml._nuisance.analysis import Analysis
+from augmented_dml._engine.analysis import Analysis
 from augmented_dml.errors import InputError
 
 

@@ -10,9 +10,9 @@ import typer
 from rich.console import Console
 from typer.core import TyperCommand
 
-from augmented_dml import __version__
 from augmented_dml._files import write_all
 from augmented_dml._requirements import SUPPORTED, is_installed, require
+from augmented_dml._version import __version__
 from augmented_dml.errors import AugmentedDMLError, HostError, InputError
 
 __all__ = ["app"]
@@ -118,7 +118,7 @@ def audit(
     Errors exit with 2.
     """
     from augmented_dml._audit.entries import audit_frame, audit_predictions
-    from augmented_dml._audit.files import read_table
+    from augmented_dml._tables.files import read_table
     from augmented_dml.report.terminal import show
 
     with _reporting_errors():
@@ -175,7 +175,8 @@ def check() -> None:
 
     Exits with 1 if a case differs, and with 2 if no supported host is installed.
     """
-    from augmented_dml._nuisance.progress import progress, track
+    from augmented_dml._progress import progress
+    from augmented_dml._tally import track
     from augmented_dml.conformance import CASES, TOLERANCE, compare
 
     hosts = [host for host in SUPPORTED if is_installed(host)]

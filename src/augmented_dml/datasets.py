@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures
 
-from augmented_dml._core.problem import Array, Indices
+from augmented_dml._core.data import Array, Indices
 
 __all__ = [
     "Sample",

@@ -259,8 +259,8 @@ def dml(
     def times_phi(columns: Array) -> Array:
         return np.column_stack([column * feature for column in columns.T for feature in phi.T])
 
-    doses = times_phi(t)
-    nothing = np.zeros_like(doses)
+    phi_t = times_phi(t)
+    nothing = np.zeros_like(phi_t)
     pool_m, pool_g = ([fit] if callable(fit) else list(fit) for fit in (fit_m, fit_g))
     if len(pool_m + pool_g) > 2 and not (score == "ADML" and estimates_g):
         raise InputError("A pool needs the score 'ADML' in g mode. Give one learner of each.")
@@ -271,9 +271,9 @@ def dml(
             controls = times_phi(m_hat)
             if estimates_g:
                 controls = np.column_stack([np.ones(n), phi, controls, g_of_t])
-            return _regress(y - offset, doses, controls, w, **errors)
+            return _regress(y - offset, phi_t, controls, w, **errors)
         left = times_phi(t - m_hat)
-        regressors = left if score == "partialling out" else doses - g_of_t
+        regressors = left if score == "partialling out" else phi_t - g_of_t
         return _solve_moments(y - offset, regressors, left, w, **errors)
 
     def first_stage(folds: Folds) -> tuple[Array, Array, Array, Array]:
@@ -290,7 +290,7 @@ def dml(
             if (score, outcome_mode) == ("IV-type", "auto"):
                 left = times_phi(t - m_hat)
                 offset = predict(
-                    winner, y - doses @ _solve_moments(y - offset, left, left, w).theta
+                    winner, y - phi_t @ _solve_moments(y - offset, left, left, w).theta
                 )
             return m_hat, offset, nothing, nothing
 
@@ -298,13 +298,13 @@ def dml(
         if len(pool_g) > 1:
             # Fit each at a rough θ̂, move it to a better θ̂ along its own G(t), and compare.
             theta = final(m_hat, offset, nothing).theta
-            offsets = np.column_stack([predict(fit, y - doses @ theta) for fit in pool_g])
+            offsets = np.column_stack([predict(fit, y - phi_t @ theta) for fit in pool_g])
             own = [predict(fit, t) for fit in pool_g]
             better = final(np.hstack([m_hat, *own]), 0 * y, offsets).theta
             moved = offsets.T - [times_phi(each) @ (better - theta) for each in own]
-            least = np.argmin((y - doses @ better - moved) ** 2 @ w)
+            least = np.argmin((y - phi_t @ better - moved) ** 2 @ w)
             winner, offset = pool_g[least], offsets[:, least]
-        g_of_t = predict(winner, doses)
+        g_of_t = predict(winner, phi_t)
         new, cov, _, z = final(m_hat, offset, g_of_t)
         for _ in range(4):
             # Stop once θ̂ is within a standard error of the value at which g was fitted.
@@ -313,14 +313,14 @@ def dml(
             ):
                 break
             theta = new
-            offset = predict(winner, y - doses @ theta)
+            offset = predict(winner, y - phi_t @ theta)
             if score == "IV-type":
                 offset = offset + g_of_t @ theta
             new, cov, _, z = final(m_hat, offset, g_of_t)
         # Two learners that memorise tie the folds together, and so do few clusters. The
         # variance then needs G(z).
         tied = _memorises(pool_m[best], x, t, folds, learner_weights)
-        tied = tied and _memorises(winner, x, doses, folds, learner_weights)
+        tied = tied and _memorises(winner, x, phi_t, folds, learner_weights)
         tied = tied or (
             clusters is not None and min(len(c) for _, c in _groupings(clusters)) <= 200
         )
@@ -329,7 +329,7 @@ def dml(
     stages = [first_stage(folds) for folds in splits]
     m_hat, offset, g_of_t, g_of_z = (np.mean(each, axis=0) for each in zip(*stages, strict=True))
     theta, cov, residual, _ = final(m_hat, offset, g_of_t, clusters=clusters, g_of_z=g_of_z)
-    g_hat = y - doses @ theta - residual if estimates_g else offset
+    g_hat = y - phi_t @ theta - residual if estimates_g else offset
     se = np.sqrt(np.diag(cov))
     m_hat = m_hat[:, 0] if t.shape[1] == 1 else m_hat[:, : t.shape[1]]
     if len(theta) == 1:
@@ -397,11 +397,11 @@ def _orthonormal(columns: Array) -> Array:
 
 
 def _regress(
-    outcome: Array, doses: Array, controls: Array, w: Array, clusters: Any = None, g_of_z: Any = 0
+    outcome: Array, phi_t: Array, controls: Array, w: Array, clusters: Any = None, g_of_z: Any = 0
 ) -> _Final:
     """Weighted least squares, with each residual taken as if its cluster had been left out."""
     root = np.sqrt(w)
-    design = np.column_stack([_orthonormal(controls * root[:, None]), doses * root[:, None]])
+    design = np.column_stack([_orthonormal(controls * root[:, None]), phi_t * root[:, None]])
     solver = np.linalg.pinv(design)
     residual = outcome * root - design @ (solver @ (outcome * root))
     if clusters is None:
@@ -412,7 +412,7 @@ def _regress(
             for rows in groups:
                 block = np.eye(len(rows)) - design[rows] @ solver[:, rows]
                 held_out[rows] += sign * np.linalg.solve(block, residual[rows])
-    reach = solver[-doses.shape[1] :]
+    reach = solver[-phi_t.shape[1] :]
     bread = reach @ reach.T
     z = reach.T @ np.linalg.inv(bread) / root[:, None]
     influence = (z - g_of_z) @ bread * (root * held_out)[:, None]

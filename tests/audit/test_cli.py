@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from augmented_dml import _requirements, cli, conformance, datasets, read_arrays
-from augmented_dml._audit import files
+from augmented_dml._tables import files
 
 S = datasets.make_paper(120, random_state=0)
 DATA = pd.DataFrame({"net pay": S.y, "dose": S.t, "age": S.x[:, 0]}).round(3)

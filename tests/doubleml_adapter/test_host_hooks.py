@@ -43,7 +43,7 @@ def test_signature(hook):
     assert list(inspect.signature(hook).parameters) == SIGNATURES[hook].split()
 
 
-@pytest.mark.parametrize("kind", [AugmentedPLR, AugmentedPLR.__base__, ClusteredFramework])
+@pytest.mark.parametrize("kind", [AugmentedPLR, ClusteredFramework])
 def test_every_private_override_is_pinned(kind):
     overrides = {n for n in vars(kind) if hasattr(kind.__base__, n) and callable(getattr(kind, n))}
     private = {name for name in overrides if name[0] == "_" and name[1] != "_"}

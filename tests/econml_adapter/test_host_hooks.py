@@ -18,6 +18,8 @@ SIGNATURES = {
     LinearDML._fit_final: "self Y T X W Z nuisances sample_weight freq_weight sample_var groups",
     LinearDML._gen_ortho_learner_model_final: "self",
     LinearDML._gen_rlearner_model_final: "self",
+    LinearDML._strata: "self Y T X W Z sample_weight freq_weight sample_var groups "
+    "cache_values only_final check_input",
     LinearDML._get_inference: "self inference",
     _FinalWrapper._combine: "self X T fitting",
     _host.ModelFinal.score: "self Y T X W Z nuisances sample_weight groups scoring",
@@ -50,7 +52,7 @@ def test_private_attributes():
     for owner, names in (
         (
             model,
-            "_cached_values _random_state _models_nuisance _d_x _d_w",
+            "_cached_values _random_state _models_nuisance _d_x _d_w _inference",
         ),
         (model.rlearner_model_final_, "_model _d_y _d_t _intercept sensitivity_params"),
         (model.model_final_, "_param _param_var _n_out cov_type"),

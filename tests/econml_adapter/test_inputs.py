@@ -265,7 +265,9 @@ def test_a_failed_fit_keeps_the_previous_one():
 
 
 def test_no_rows_are_kept_unless_asked():
-    assert len(pickle.dumps(dml(model_y=CUBIC).fit(PAPER.y, PAPER.t, W=PAPER.x))) < PAPER.y.nbytes
+    s = datasets.make_paper(20_000, random_state=0)
+    # One column takes eight bytes a row. The folds are kept, in under one.
+    assert len(pickle.dumps(dml(model_y=CUBIC).fit(s.y, s.t, W=s.x))) < 2 * len(s.y)
 
 
 @pytest.mark.filterwarnings("ignore:Co-variance matrix")

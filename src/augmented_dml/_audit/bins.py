@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from augmented_dml._core.problem import Array, Indices, Problem
+from augmented_dml._core.data import Array, Control, Data, Indices
 from augmented_dml._core.variance import standard_error
-from augmented_dml._nuisance.analysis import Control
 
 # Reports hold no mean of fewer rows than this, so that they reveal no single row.
 MIN_BIN = 5
@@ -21,27 +20,25 @@ def bin_codes(control: Control, count: int) -> Indices:
     return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
 
 
-def explained(values: Array, codes: Indices, weights: Array | None) -> float:
+def explained(values: Array, codes: Indices, w: Array) -> float:
     """The sum of squares between bins, less what as many bins explain by chance."""
-    w = np.ones(len(values)) if weights is None else weights
     centred = values - np.average(values, weights=w)
     between = np.bincount(codes, w * centred) ** 2 / np.bincount(codes, w).clip(min=1e-300)
     return float(between.sum() - codes.max() * np.average(centred**2, weights=w))
 
 
-def filled_bins(codes: Indices, problem: Problem) -> list[Indices]:
+def filled_bins(codes: Indices, data: Data) -> list[Indices]:
     """The rows of each bin that is large enough to report."""
-    counted = True if problem.weights is None else problem.weights > 0
+    counted = data.w > 0
     bins = (np.flatnonzero((codes == code) & counted) for code in range(codes.max() + 1))
     return [rows for rows in bins if len(rows) >= MIN_BIN]
 
 
-def mean_with_error(values: Array, rows: Indices | slice, problem: Problem) -> tuple[float, float]:
+def mean_with_error(values: Array, rows: Indices | slice, data: Data) -> tuple[float, float]:
     """The weighted mean over some rows, and its standard error."""
-    values = values[rows]
-    w = np.ones(len(values)) if problem.weights is None else problem.weights[rows]
+    values, w = values[rows], data.w[rows]
     mean = float(np.average(values, weights=w))
-    clusters = None if problem.clusters is None else problem.clusters[rows]
+    clusters = None if data.clusters is None else data.clusters[rows]
     return mean, standard_error(w * (values - mean) / w.sum(), clusters)
 
 

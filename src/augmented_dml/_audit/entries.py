@@ -6,24 +6,18 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from augmented_dml._audit.columns import Table
-from augmented_dml._audit.files import read_table
-from augmented_dml._audit.frames import (
-    Arrays,
-    Columns,
-    LearnerName,
-    Names,
-    Roles,
-    named_learner,
-)
 from augmented_dml._audit.result import Audit
 from augmented_dml._audit.run import run_audit
-from augmented_dml._core.options import Method
+from augmented_dml._audit.tables import table_analysis
 from augmented_dml._fits import read_fit
 from augmented_dml._nuisance.estimators import Estimator, RandomState, integer_seed
-from augmented_dml._nuisance.pool import Pool
-from augmented_dml._nuisance.progress import progress
-from augmented_dml._nuisance.sources import Sources
+from augmented_dml._nuisance.learners import Learners, Pool
+from augmented_dml._nuisance.named import LearnerName, named_learner
+from augmented_dml._nuisance.twins import regressor_twin
+from augmented_dml._progress import progress
+from augmented_dml._tables.columns import Table
+from augmented_dml._tables.files import read_table
+from augmented_dml._tables.roles import Arrays, Columns, Names, Roles
 from augmented_dml.errors import InputError
 
 
@@ -50,7 +44,7 @@ def audit(
     Parameters
     ----------
     fit : DoubleMLPLR or LinearDML
-        Fitted, stock or ours. It is left untouched.
+        OutOfFold, stock or ours. It is left untouched.
     Y, T, X, W, groups, sample_weight
         What a ``LinearDML`` was fitted on, unless it cached its values.
     challenger : "auto" or list of estimators
@@ -118,8 +112,8 @@ def audit_frame(
     m, l = named_learner("model_t", model_t, seed), named_learner("model_y", model_y, seed)
     roles = Roles(outcome, treatment, controls, cluster, weights, categorical, drop_missing)
     columns = Columns(Table(data, decimal), roles)
-    sources = Sources(Method.PARTIALLING_OUT, m, l, None)
-    analyses = [columns.analysis(t, sources, seed, n_jobs) for t in columns.treatments]
+    own = Learners.of(m, l, regressor_twin(l))
+    analyses = [table_analysis(columns, t, own, seed, n_jobs) for t in columns.treatments]
     return run_audit(analyses, challenger, tolerance, seed)
 
 
@@ -161,7 +155,7 @@ def audit_predictions(
     columns = Columns(Table(data, decimal), roles)
     if len(columns.treatments) > 1:
         raise InputError("Exported predictions belong to one treatment. Audit each in turn.")
-    analysis = columns.analysis(columns.treatments[0], columns.exported(), seed, n_jobs)
+    analysis = table_analysis(columns, columns.treatments[0], Learners(), seed, n_jobs)
     return run_audit([analysis], challenger, tolerance, seed)
 
 

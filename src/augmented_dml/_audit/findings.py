@@ -1,13 +1,15 @@
 """Separate findings about the data and the fit. None of them changes the verdict."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from augmented_dml._audit.challenge import Challenge
-from augmented_dml._audit.records import Finding
 from augmented_dml._core.identification import is_binary
 from augmented_dml._nuisance.crossfit import CrossFitter
 from augmented_dml._nuisance.estimators import seeded
-from augmented_dml._nuisance.fitted import Learner
+from augmented_dml._nuisance.learners import Learner
+from augmented_dml.report.records import Finding
 
 LITTLE_VARIATION = 0.02
 # Overlap is poor where the odds of treatment are this many times above or below the sample's.
@@ -25,7 +27,7 @@ def not_run(name: str, reason: str) -> Finding:
 
 def ignored_clusters(challenge: Challenge) -> Finding:
     """The clustered standard error over the reported one."""
-    name, clusters = "ignored clusters", challenge.problem.clusters
+    name, clusters = "ignored clusters", challenge.data.clusters
     if clusters is None:
         return not_run(name, "No clusters were given. If rows come in groups, name the groups.")
     if not challenge.analysis.ignores_clusters:
@@ -46,9 +48,9 @@ def ignored_clusters(challenge: Challenge) -> Finding:
 
 def little_variation(challenge: Challenge) -> Finding:
     """The share of the treatment's variance that the controls leave."""
-    problem = challenge.problem
-    t = problem.t[:, challenge.analysis.position]
-    left = problem.mean(challenge.treatment_residual**2) / problem.mean((t - problem.mean(t)) ** 2)
+    data = challenge.data
+    t = data.t[:, challenge.analysis.position]
+    left = data.mean(challenge.treatment_residual**2) / data.mean((t - data.mean(t)) ** 2)
     return Finding(
         "little treatment variation",
         bool(left < LITTLE_VARIATION),
@@ -61,13 +63,13 @@ def little_variation(challenge: Challenge) -> Finding:
 
 def poor_overlap(challenge: Challenge) -> Finding:
     """The share of rows that are almost never, or almost always, treated."""
-    name, problem, j = "poor overlap", challenge.problem, challenge.analysis.position
-    if not is_binary(problem.t[:, j]):
+    name, data, j = "poor overlap", challenge.data, challenge.analysis.position
+    if not is_binary(data.t[:, j]):
         return not_run(name, "It applies to a binary treatment.")
-    rate = problem.mean(problem.t[:, j])
+    rate = data.mean(data.t[:, j])
     low, high = (rate * f / (rate * f + 1 - rate) for f in (1 / EXTREME_ODDS, EXTREME_ODDS))
-    propensity = challenge.rival.stage.m.values[:, j]
-    share = float(problem.mean((propensity < low) | (propensity > high)))
+    propensity = challenge.challenger.stage.m.values[:, j]
+    share = float(data.mean((propensity < low) | (propensity > high)))
     return Finding(
         name,
         share > EXTREME_SHARE,
@@ -99,12 +101,12 @@ def influential_rows(challenge: Challenge) -> Finding:
 
 def unseeded_learners(challenge: Challenge) -> Finding:
     """How many learners have no seed and really predict differently under two seeds."""
-    analysis, problem, old = challenge.analysis, challenge.problem, challenge.analysis.fitter
+    analysis, data, old = challenge.analysis, challenge.data, challenge.user.fitter
     train, test = (rows[:: len(rows) // SEED_TRIAL_ROWS + 1] for rows in old.folds[0])
-    trial = CrossFitter(old.x, [(train, test)], clusters=old.clusters, n_jobs=old.n_jobs)
+    trial = CrossFitter(replace(data, weights=None), [(train, test)], n_jobs=old.n_jobs)
     random = []
     for learner in analysis.unseeded:
-        target = problem.t if learner.name in ("ml_m", "model_t") else problem.y
+        target = data.t if learner.name in ("ml_m", "model_t") else data.y
         twins = (Learner.of(learner.name, seeded(learner.estimators[0], seed)) for seed in (0, 1))
         first, second = (fit.values[test] for fit in trial.predict(*((t, target) for t in twins)))
         if np.abs(first - second).max() > 1e-6 * target.std():

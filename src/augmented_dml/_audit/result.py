@@ -1,16 +1,16 @@
 """The audit's result, and its JSON format."""
 
 import json
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, is_dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
 import pandas as pd
 
-from augmented_dml._audit.records import EffectAudit, Estimate, Finding, Move, Verdict
 from augmented_dml._files import write_all
 from augmented_dml.errors import InputError
+from augmented_dml.report.records import AuditRecord
 
 # Raise it with any change to the records, and migrate the earlier versions in ``from_dict``.
 FORMAT_VERSION = 1
@@ -18,55 +18,12 @@ FORMAT_VERSION = 1
 FilePath = str | PathLike[str]
 
 
-@dataclass(frozen=True, repr=False)
-class Audit:
+class Audit(AuditRecord):
     """Whether an estimate rests on a wrong treatment or outcome model.
 
     ``effects`` holds an audit of each treatment. ``verdict``, ``reported``, ``challenger`` and
     ``move`` are those of the most worrying one.
     """
-
-    effects: tuple[EffectAudit, ...]
-    seed: int
-    versions: dict[str, str]
-
-    @property
-    def _worst(self) -> EffectAudit:
-        return min(self.effects, key=lambda effect: get_args(Verdict).index(effect.verdict))
-
-    @property
-    def verdict(self) -> Verdict:
-        """``"sensitive"``, ``"inconclusive"`` or ``"no sensitivity found"``."""
-        return self._worst.verdict
-
-    @property
-    def verdicts(self) -> dict[str, Verdict]:
-        """The verdict on each treatment; with several outcomes, keys read ``"T on Y"``."""
-        several = len({effect.outcome for effect in self.effects}) > 1
-        return {
-            f"{e.treatment} on {e.outcome}" if several else e.treatment: e.verdict
-            for e in self.effects
-        }
-
-    @property
-    def reported(self) -> Estimate:
-        """The estimate under audit."""
-        return self._worst.reported
-
-    @property
-    def challenger(self) -> Estimate:
-        """The pool's estimate. It predicts better, which does not make it correct."""
-        return self._worst.challenger
-
-    @property
-    def move(self) -> Move:
-        """How far the estimate moves under the challenger."""
-        return self._worst.move
-
-    @property
-    def findings(self) -> tuple[Finding, ...]:
-        """The separate findings that fired, over all treatments."""
-        return tuple(finding for effect in self.effects for finding in effect.findings)
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each treatment."""

@@ -6,19 +6,18 @@ from numbers import Real
 
 import numpy as np
 
-from augmented_dml import __version__
 from augmented_dml._audit import findings, stress
 from augmented_dml._audit.challenge import Challenge, verdict
-from augmented_dml._audit.records import EffectAudit, Member, Setup, Verdict
 from augmented_dml._audit.result import Audit
 from augmented_dml._audit.shape import shape_findings
-from augmented_dml._core.identification import check_data, check_rows
-from augmented_dml._nuisance.analysis import Analysis
+from augmented_dml._core.identification import check_rows
+from augmented_dml._engine.analysis import Analysis
 from augmented_dml._nuisance.estimators import describe
-from augmented_dml._nuisance.fitted import Learner
-from augmented_dml._nuisance.pool import Pool, pool_learners
-from augmented_dml._nuisance.progress import progress
+from augmented_dml._nuisance.learners import Learner, Pool, Source, pool_learners
+from augmented_dml._progress import progress
+from augmented_dml._version import __version__
 from augmented_dml.errors import InputError
+from augmented_dml.report.records import EffectAudit, Member, Setup, Verdict
 
 MIN_ROWS = 30
 
@@ -48,13 +47,12 @@ def run_audit(analyses: Sequence[Analysis], challenger: Pool, tolerance: float, 
 def _audit_effect(
     analysis: Analysis, learners: list[Learner], tolerance: float, seed: int
 ) -> EffectAudit:
-    problem = analysis.problem
-    check_rows(len(problem.y), MIN_ROWS)
-    check_data(problem, analysis.fitter.x)
-    if np.ptp(problem.y) == 0:
+    data = analysis.fit.data
+    check_rows(len(data.y), MIN_ROWS)
+    if np.ptp(data.y) == 0:
         raise InputError("The outcome is constant, so there is no effect to audit. Check it.")
     challenge = Challenge(analysis, learners)
-    if challenge.rival.solution.residual.std() <= 1e-8 * problem.y.std():
+    if challenge.challenger.solution.residual.std() <= 1e-8 * data.y.std():
         raise InputError(
             "The treatment and the controls determine the outcome exactly. "
             "Leave out the controls that are computed from the outcome."
@@ -69,7 +67,7 @@ def _audit_effect(
         verdict=ruling,
         reported=challenge.reported,
         reproduced=challenge.effect(challenge.user.solution),
-        challenger=challenge.effect(challenge.rival.solution),
+        challenger=challenge.effect(challenge.challenger.solution),
         move=move,
         next_step=_next_step(analysis, ruling),
         setup=_setup(analysis),
@@ -82,7 +80,7 @@ def _audit_effect(
                 None if np.isnan(member.outcome_rmse) else member.outcome_rmse,
                 member.role,
             )
-            for member in challenge.rival.stage.members
+            for member in challenge.challenger.stage.members
         ),
         scores=stress.scores(challenge),
         bias_terms=stress.bias_terms(challenge),
@@ -114,7 +112,7 @@ def _check_reproduced(challenge: Challenge, spread: float) -> None:
 def _next_step(analysis: Analysis, ruling: Verdict) -> str:
     if ruling != "no sensitivity found":
         return analysis.refit
-    if analysis.origin == "EconML" and analysis.problem.t.shape[1] > 1:
+    if analysis.origin == "EconML" and analysis.fit.data.t.shape[1] > 1:
         return analysis.refit
     # What remains is unmeasured confounding, which the hosts can bound.
     of_refit = f"{analysis.refit}\n{_BOUNDS['DoubleML'].replace('fit.', 'refit.')}"
@@ -122,21 +120,22 @@ def _next_step(analysis: Analysis, ruling: Verdict) -> str:
 
 
 def _setup(analysis: Analysis) -> Setup:
-    def name(learner: Learner | None) -> str:
-        return "given predictions" if learner is None else describe(learner.estimators[0])
+    def name(sources: Sequence[Source]) -> str:
+        names = [describe(s.estimators[0]) for s in sources if isinstance(s, Learner)]
+        return ", ".join(names) or "given predictions"
 
-    problem, sources = analysis.problem, analysis.sources
-    clusters = () if problem.clusters is None else (problem.clusters.max(axis=0) + 1).tolist()
+    data, plan, own = analysis.fit.data, analysis.fit.specification, analysis.learners
+    clusters = () if data.clusters is None else (data.clusters.max(axis=0) + 1).tolist()
     return Setup(
         origin=analysis.origin,
         estimator=analysis.estimator,
-        score=sources.method.value + (", with a pool" if sources.pool else ""),
-        treatment_learner=name(analysis.m),
-        outcome_learner=name(analysis.g if sources.method.fits_g else analysis.l),
-        rows=len(problem.y),
-        folds=len(analysis.fitter.folds),
+        score=plan.score.name + (", with a pool" if analysis.fit.stage.members else ""),
+        treatment_learner=name(own.m),
+        outcome_learner=name(own.g if plan.score.fits_g else own.l),
+        rows=len(data.y),
+        folds=len(plan.folds),
         clusters=tuple(clusters),
-        weighted=problem.weights is not None,
+        weighted=data.weights is not None,
         controls=tuple(control.name for control in analysis.controls),
         notes=tuple(analysis.notes),
     )

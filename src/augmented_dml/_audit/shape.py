@@ -10,11 +10,10 @@ from scipy.stats import chi2
 from augmented_dml._audit.bins import bin_codes
 from augmented_dml._audit.challenge import Challenge
 from augmented_dml._audit.findings import not_run
-from augmented_dml._audit.records import Finding
+from augmented_dml._core.data import Array, Control, Data, take
 from augmented_dml._core.linalg import orthonormal_span
-from augmented_dml._core.problem import Array, Problem, take
 from augmented_dml._core.variance import covariance
-from augmented_dml._nuisance.analysis import Control
+from augmented_dml.report.records import Finding
 
 LEVEL = 0.01
 BINS = 5
@@ -26,19 +25,18 @@ class _Tests:
     """Score tests on the rows of one challenge."""
 
     def __init__(self, challenge: Challenge) -> None:
-        self.rows = slice(None, None, (len(challenge.problem.y) - 1) // MAX_ROWS + 1)
-        self.problem: Problem = take(challenge.problem, self.rows)
-        solution, j = challenge.rival.solution, challenge.analysis.position
+        self.rows = slice(None, None, (len(challenge.data.y) - 1) // MAX_ROWS + 1)
+        self.data: Data = take(challenge.data, self.rows)
+        solution, j = challenge.challenger.solution, challenge.analysis.position
         self.e, self.z = solution.residual[self.rows], solution.instrument[self.rows]
         v = challenge.treatment_residual[self.rows]
         self.v = (v / v.std())[:, None]
         self.m_hat = challenge.m_hat[self.rows, j, None]
-        self.can_bend = len(np.unique(self.problem.t[:, j])) > 2
+        self.can_bend = len(np.unique(self.data.t[:, j])) > 2
 
     def p_value(self, tested: Array, *allowed: Array) -> float:
         """Whether ``tested`` explains e, beyond a constant, the effect and ``allowed``."""
-        weights = self.problem.weights
-        root = np.ones(len(self.e)) if weights is None else np.sqrt(weights)
+        root = np.sqrt(self.data.w)
         null = orthonormal_span(np.hstack([self.z, *allowed]), root, constant=True)[0]
         both = np.column_stack([self.e, tested]) * root[:, None]
         left = both - null @ (null.T @ both)
@@ -47,7 +45,7 @@ class _Tests:
             return 1.0
         scores = left[:, :1] * left[:, 1:][:, distinct[1:]]
         scores /= np.linalg.norm(scores, axis=0)
-        values, vectors = np.linalg.eigh(covariance(scores, self.problem.clusters))
+        values, vectors = np.linalg.eigh(covariance(scores, self.data.clusters))
         kept = values > 1e-9 * values[-1]
         statistic = np.sum((scores.sum(axis=0) @ vectors[:, kept]) ** 2 / values[kept])
         return float(chi2.sf(statistic, kept.sum()))

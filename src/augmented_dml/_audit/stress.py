@@ -7,11 +7,10 @@ from functools import partial
 import numpy as np
 
 from augmented_dml._audit.challenge import Challenge
-from augmented_dml._audit.records import Measure
-from augmented_dml._core.options import CELLS, Method
-from augmented_dml._nuisance.crossfit import CrossFitter, draw_folds
-from augmented_dml._nuisance.sources import Sources
+from augmented_dml._core.scores import CELLS, Score
+from augmented_dml._nuisance.learners import Learner, Learners
 from augmented_dml.errors import InputError
+from augmented_dml.report.records import Measure
 
 # New splits beside the user's; from LARGE rows on, each costs too much for more than one.
 NEW_SPLITS = 4
@@ -29,37 +28,36 @@ def _attempt(name: str, measure: Callable[[], tuple[float, float | None]]) -> Me
 
 def scores(challenge: Challenge) -> tuple[Measure, ...]:
     """The estimate under each score and mode, without any pool."""
-    analysis = challenge.analysis
-    m, l = analysis.m or analysis.sources.m, analysis.l or analysis.sources.l
+    own, used = challenge.analysis.learners, challenge.user.specification.learners
+    learners = Learners(own.m or used.m, own.l or used.l, own.g)
 
-    def under(method: Method) -> tuple[float, float]:
-        if method is analysis.sources.method and not analysis.sources.pool:
+    def under(score: Score) -> tuple[float, float]:
+        if score == challenge.user.specification.score and not challenge.user.stage.members:
             solution = challenge.user.solution
-        elif (method.fits_g and analysis.g is None) or l is None:
+        elif (score.fits_g and not own.g) or not learners.l:
             raise InputError(_NO_LEARNERS)
         else:
-            sources = Sources(method, m, l, analysis.g if method.fits_g else None)
-            solution = sources.estimate(analysis.problem, analysis.fitter)[1]
+            solution = challenge.user.refit(score=score, learners=learners, pool=()).solution
         effect = challenge.effect(solution)
         return effect.estimate, effect.se
 
-    methods = reversed(dict.fromkeys(CELLS.values()))
-    return tuple(_attempt(method.value, partial(under, method)) for method in methods)
+    rows = reversed(dict.fromkeys(CELLS.values()))
+    return tuple(_attempt(row.name, partial(under, row)) for row in rows)
 
 
 def bias_terms(challenge: Challenge) -> tuple[Measure, ...]:
     """Equation 6 for partialling out, with the challenger standing in for the truth."""
     names = ("from the treatment model", "from both models together")
-    problem, user = challenge.problem, challenge.user.stage
-    if problem.doses.shape[1] > 1 or user.l is None:
+    data, user = challenge.data, challenge.user.stage
+    if data.phi_t.shape[1] > 1 or user.l is None:
         reason = "needs one treatment, a constant effect and predictions of E[Y|X]"
         return tuple(Measure(name, None, reason=reason) for name in names)
     m_hat = user.m.values[:, 0]
     error = challenge.m_hat[:, 0] - m_hat
-    scale = problem.mean(error**2) + problem.mean(challenge.treatment_residual**2)
+    scale = data.mean(error**2) + data.mean(challenge.treatment_residual**2)
     terms = (
-        challenge.rival.solution.theta[0] * problem.mean(m_hat * error),
-        problem.mean((challenge.g_hat(challenge.rival) - user.l.values[:, 0]) * error),
+        challenge.challenger.solution.theta[0] * data.mean(m_hat * error),
+        data.mean((challenge.challenger.g_hat - user.l.values[:, 0]) * error),
     )
     return tuple(Measure(name, float(t / scale)) for name, t in zip(names, terms, strict=True))
 
@@ -72,42 +70,33 @@ def stability(challenge: Challenge, seed: int) -> tuple[Measure, ...]:
     )
 
 
-def _refittable(challenge: Challenge, *, m_too: bool) -> Sources:
-    analysis, own = challenge.analysis, challenge.analysis.sources
-    g = analysis.g if own.method.fits_g and not own.pool else own.g
-    lacks_g = own.method is Method.ADML_GIVEN or (own.method.fits_g and not own.pool and g is None)
-    if analysis.l is None or lacks_g or (m_too and analysis.m is None):
+def _refittable(challenge: Challenge, *, m_too: bool) -> Learners:
+    """The learners of the user's fit, in the place of any stored predictions."""
+    own, plan = challenge.analysis.learners, challenge.user.specification
+    lacks_g = plan.score.offset == "given g" or (plan.score.fits_g and not (own.g or plan.pool))
+    if not own.l or lacks_g or (m_too and not own.m):
         raise InputError(_NO_LEARNERS)
-    return replace(own, m=analysis.m or own.m, l=analysis.l, g=g)
+    return replace(plan.learners, m=own.m or plan.learners.m, l=own.l, g=own.g)
 
 
 def _recovery(challenge: Challenge) -> float:
     """Add c·T to the outcome, with c one deviation of Y for each of T, and refit."""
-    problem = challenge.problem
-    sources = _refittable(challenge, m_too=False)
-    t = problem.t[:, challenge.analysis.position]
-    added = problem.y.std() / t.std()
-    if challenge.analysis.l is not None and challenge.analysis.l.classifies:
+    data, learners = challenge.data, _refittable(challenge, m_too=False)
+    t = data.t[:, challenge.analysis.position]
+    added = data.y.std() / t.std()
+    if any(isinstance(l, Learner) and l.classifies for l in learners.l):
         raise InputError(
             "needs a regressor for the outcome, which an added effect makes continuous"
         )
-    shifted = replace(problem, y=problem.y + added * t)
-    after = challenge.effect(sources.estimate(shifted, challenge.analysis.fitter)[1])
+    after = challenge.effect(challenge.user.refit(data.y + added * t, learners=learners).solution)
     return float((after.estimate - challenge.effect(challenge.user.solution).estimate) / added)
 
 
 def _spread(challenge: Challenge, seed: int) -> float:
-    analysis, problem = challenge.analysis, challenge.problem
-    estimates = list(analysis.repetitions)
+    estimates = list(challenge.analysis.repetitions)
     if len(estimates) < 2:
-        sources, old = _refittable(challenge, m_too=True), analysis.fitter
-        estimates = [challenge.effect(challenge.user.solution).estimate]
-        ways = 1 if problem.clusters is None else problem.clusters.shape[1]
-        n, n_folds = len(problem.y), max(round(len(old.folds) ** (1 / ways)), 2)
-        for split in range(1, 1 + (1 if n >= LARGE else NEW_SPLITS)):
-            folds = draw_folds(n, n_folds, (seed + split) % 2**32, problem.clusters)
-            fitter = CrossFitter(
-                old.x, folds, weights=old.weights, clusters=old.clusters, n_jobs=old.n_jobs
-            )
-            estimates.append(challenge.effect(sources.estimate(problem, fitter)[1]).estimate)
+        again = challenge.user.refit(learners=_refittable(challenge, m_too=True))
+        count = 1 if len(challenge.data.y) >= LARGE else NEW_SPLITS
+        fits = [challenge.user, *(again.resplit(seed + 1 + split) for split in range(count))]
+        estimates = [challenge.effect(fit.solution).estimate for fit in fits]
     return float(np.std(estimates, ddof=1))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from augmented_dml._core.data import Array, Data, take
 from augmented_dml._core.linalg import CONSTANT_TOLERANCE, orthonormal_span
-from augmented_dml._core.problem import Array, Problem, take
 from augmented_dml.errors import InputError
 
 # The smallest sample that DoubleML's own tests fit.
@@ -33,14 +33,13 @@ def check_rows(n: int, needed: int = MIN_ROWS) -> None:
         raise InputError(f"Too few rows: got {n}, and this fit needs at least {needed}.")
 
 
-def check_data(problem: Problem, x: Array) -> None:
+def check_data(data: Data) -> None:
     """Refuse too few rows, and a treatment that is constant or linear in the controls."""
-    if problem.weights is not None and not problem.weights.all():
-        counted = np.flatnonzero(problem.weights)
-        problem, x = take(problem, counted), x[counted]
-    t = problem.t
+    if data.weights is not None and not data.weights.all():
+        data = take(data, np.flatnonzero(data.weights))
+    t, x = data.t, data.x
     check_rows(len(t))
-    for name, values in (("outcome", problem.y), ("treatment", t)):
+    for name, values in (("outcome", data.y), ("treatment", t)):
         if not np.isfinite(values).all():
             raise InputError(f"The {name} has missing or infinite values. Remove those rows.")
     if not t.size or (np.ptp(t, axis=0) <= CONSTANT_TOLERANCE * np.abs(t).max(axis=0)).any():

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from scipy import linalg
 
-from augmented_dml._core.problem import Array, Indices
+from augmented_dml._core.data import Array, Indices
 from augmented_dml.errors import AugmentedDMLWarning, InputError
 
 # Well above rounding: two learners that agree in theory differ by about 1e-13 in practice.

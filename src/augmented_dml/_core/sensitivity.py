@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from augmented_dml._core.problem import Array, Problem
-from augmented_dml._core.scores import Solution
+from augmented_dml._core.data import Array, Data
+from augmented_dml._core.solver import Solution
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,15 @@ class SensitivityElements:
     representer: Array
 
 
-def sensitivity_elements(problem: Problem, solution: Solution) -> SensitivityElements:
+def sensitivity_elements(data: Data, solution: Solution) -> SensitivityElements:
     """The elements for the average effect a′β, whose representer is a′E[zz′]⁻¹z."""
-    z, n = solution.instrument, len(problem.y)
-    weights = np.ones(n) if problem.weights is None else problem.weights / problem.weights.mean()
-    representer = z @ np.linalg.solve((z.T * weights) @ z / n, problem.average_effect())
+    z, n = solution.instrument, len(data.y)
+    weights = data.w / data.w.mean()
+    representer = z @ np.linalg.solve((z.T * weights) @ z / n, data.average_effect())
     squares = solution.residual**2
-    if problem.within_variance is not None:
-        squares = squares + problem.within_variance
-    sigma2, nu2 = problem.mean(squares), problem.mean(representer**2)
+    if data.within_variance is not None:
+        squares = squares + data.within_variance
+    sigma2, nu2 = data.mean(squares), data.mean(representer**2)
     return SensitivityElements(
         sigma2, nu2, weights * (squares - sigma2), weights * (nu2 - representer**2), representer
     )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from augmented_dml._core.problem import Array, Indices
+from augmented_dml._core.data import Array, Indices
 from augmented_dml.errors import InputError
 
 # A leverage this close to 1 is 1: the rows are fitted exactly and their residual is rounding.

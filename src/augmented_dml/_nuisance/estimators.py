@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -14,7 +15,7 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 
-from augmented_dml._core.problem import Array
+from augmented_dml._core.data import Array
 from augmented_dml.errors import InputError
 
 Estimator = Any
@@ -54,6 +55,16 @@ def predicts_classes(estimator: Estimator) -> bool:
     """Whether the estimator is used through ``predict_proba``."""
     declared_regressor = hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
     return hasattr(estimator, "predict_proba") and not declared_regressor
+
+
+def predict_columns(models: Sequence[Estimator], x: Any) -> Array:
+    """The models' predictions side by side; a classifier gives all classes but the first."""
+    n = x.shape[0]
+    columns = [
+        model.predict_proba(x)[:, 1:] if predicts_classes(model) else model.predict(x)
+        for model in models
+    ]
+    return np.hstack([np.empty((n, 0)), *(np.reshape(column, (n, -1)) for column in columns)])
 
 
 def same_learner(a: Any, b: Any) -> bool:

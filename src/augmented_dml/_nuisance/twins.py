@@ -27,7 +27,7 @@ from sklearn.linear_model import (
 from sklearn.pipeline import Pipeline
 
 from augmented_dml._nuisance.estimators import SEARCHES, Estimator, describe, predicts_classes
-from augmented_dml._nuisance.fitted import Learner
+from augmented_dml._nuisance.learners import Learner
 from augmented_dml.errors import AugmentedDMLWarning
 
 _LOSSES = ("criterion", "loss", "loss_function", "objective")

@@ -14,7 +14,7 @@ from sklearn.preprocessing import PolynomialFeatures
 from sklearn.tree import DecisionTreeRegressor
 
 from augmented_dml import datasets
-from augmented_dml._core.options import CELLS, OutcomeMode, Score
+from augmented_dml._core.scores import CELLS, OutcomeMode, ScoreName
 from augmented_dml._nuisance.estimators import Estimator
 from augmented_dml._requirements import Host
 from augmented_dml.datasets import Sample, polynomial
@@ -74,7 +74,7 @@ class Case:
     design: str
     g: str
     m: str
-    score: Score = "ADML"
+    score: ScoreName = "ADML"
     mode: OutcomeMode = "auto"
     repetitions: int = 1
     effect: Literal["constant", "varying"] = "constant"

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from augmented_dml import reference
-from augmented_dml._core.problem import Array, cluster_codes
-from augmented_dml._nuisance.crossfit import Folds, draw_folds
+from augmented_dml._core.data import Array, cluster_codes
+from augmented_dml._nuisance.folds import Folds, draw_folds
 from augmented_dml.conformance._cases import LEARNERS, Case
 from augmented_dml.datasets import Sample
 

@@ -7,8 +7,8 @@ import pandas as pd
 import statsmodels.api as sm
 from scipy.stats import norm
 
-from augmented_dml._core.problem import Array, Problem
-from augmented_dml._core.scores import Solution
+from augmented_dml._core.data import Array, Data
+from augmented_dml._core.solver import Solution
 from augmented_dml.doubleml import _host
 from augmented_dml.errors import InputError
 
@@ -21,7 +21,7 @@ class AugmentedBLP(_host.DoubleMLBLP):
 
     def __init__(
         self,
-        problem: Problem,
+        data: Data,
         solutions: list[Solution],
         expand: Array,
         columns: pd.Index,
@@ -29,7 +29,7 @@ class AugmentedBLP(_host.DoubleMLBLP):
         is_gate: bool,
         seed: int | None,
     ) -> None:
-        root = np.ones(len(problem.y)) if problem.weights is None else np.sqrt(problem.weights)
+        root = np.sqrt(data.w)
         signals, designs = [], []
         for solution in solutions:
             span = np.linalg.qr(solution.instrument * root[:, None])[0]
@@ -41,7 +41,7 @@ class AugmentedBLP(_host.DoubleMLBLP):
             designs.append(pd.DataFrame(design, columns=columns))
         super().__init__(np.column_stack(signals), designs, is_gate=is_gate)
         self._covariances = [expand @ solution.cov @ expand.T for solution in solutions]
-        self._is_clustered = problem.clusters is not None
+        self._is_clustered = data.clusters is not None
         self._seed = seed
 
     def fit(self, cov_type: str | None = None, **kwargs: Any) -> "AugmentedBLP":

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import norm
 
-from augmented_dml._core.problem import Array, Indices, cluster_codes
+from augmented_dml._core.data import Array, Indices, cluster_codes
 from augmented_dml._core.variance import cluster_sums, covariance
 from augmented_dml.doubleml import _host
 from augmented_dml.errors import DeclinedError

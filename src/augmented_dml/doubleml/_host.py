@@ -1,5 +1,6 @@
-"""What we take from DoubleML's internals. ``tests/test_host_hooks.py`` pins all of it."""
+"""What we take from DoubleML's internals. ``test_host_hooks.py`` pins all of it."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,33 +17,41 @@ from doubleml.utils.blp import DoubleMLBLP
 from doubleml.utils.dummy_learners import DMLDummyClassifier, DMLDummyRegressor
 from sklearn.utils import check_array
 
-from augmented_dml._core.problem import Array, Indices, cluster_codes
+from augmented_dml._core.data import Array, Data, cluster_codes
 
 __all__ = [
     "DoubleMLBLP",
     "DoubleMLFramework",
     "aggregate_repetitions",
-    "arrays",
     "check_bootstrap",
-    "clusters_of",
+    "control_names",
+    "data_object",
     "draw_multipliers",
     "is_placeholder",
     "keeping_treatment",
+    "read_data",
     "resolve_optuna_scoring",
     "tune_on_grid",
     "tune_with_optuna",
 ]
 
 
-def arrays(data: Any) -> tuple[Array, Array, Array]:
-    """The controls, outcome and (n, 1) treatment of the treatment that the data object is on."""
+def read_data(data: Any, weights: Array | None = None) -> Data:
+    """The data of the treatment that the host's data object is on."""
+    y, t = (np.asarray(values, dtype=float) for values in (data.y, data.d))
     x = check_array(data.x, ensure_all_finite=False)
-    return x, np.asarray(data.y, dtype=float), np.asarray(data.d, dtype=float)[:, None]
+    clusters = cluster_codes(data.cluster_vars) if data.is_cluster_data else None
+    return Data(y, t[:, None], x, weights=weights, clusters=clusters)
 
 
-def clusters_of(data: Any) -> Indices | None:
-    """The data's cluster codes, if it has any."""
-    return cluster_codes(data.cluster_vars) if data.is_cluster_data else None
+def data_object(model: Any) -> Any:
+    """A copy of a model's data object, whose columns can be changed without changing the model."""
+    return copy.copy(model._dml_data)
+
+
+def control_names(data: Any) -> list[Any]:
+    """The names of the columns that the learners see, the other treatments among them."""
+    return list(data._X.columns)
 
 
 def is_placeholder(estimator: Any) -> bool:

@@ -2,50 +2,52 @@
 
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from doubleml import DoubleMLData
+from doubleml import DoubleMLData, DoubleMLPLR
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
+from augmented_dml._core.data import Array, normalise_weights
 from augmented_dml._core.identification import check_data, check_rows, check_treatment_model
 from augmented_dml._core.linalg import independent_columns
-from augmented_dml._core.options import Method, OutcomeMode, Score, resolve_method
-from augmented_dml._core.problem import Array, Problem, normalise_weights
-from augmented_dml._core.scores import alignment
+from augmented_dml._core.scores import IV_ONE_STEP, OutcomeMode, ScoreName, resolve_score
+from augmented_dml._core.solver import alignment
 from augmented_dml._core.variance import standard_error
-from augmented_dml._nuisance.crossfit import CrossFitter, Folds
+from augmented_dml._engine.fit import Specification, fit_model
 from augmented_dml._nuisance.estimators import Estimator, RandomState, draw_seed, seeded
-from augmented_dml._nuisance.fitted import Fitted
-from augmented_dml._nuisance.pool import Pool, pool_learners, pool_table
-from augmented_dml._nuisance.progress import progress
-from augmented_dml._nuisance.sources import Sources
-from augmented_dml._nuisance.stages import PoolMember
-from augmented_dml._nuisance.state import all_or_nothing, drawing_from
+from augmented_dml._nuisance.first_stage import PoolMember
+from augmented_dml._nuisance.folds import Folds
+from augmented_dml._nuisance.learners import OutOfFold, Pool, pool_learners
 from augmented_dml._nuisance.twins import as_regressor
-from augmented_dml.doubleml import _host, _results, _sources
+from augmented_dml._progress import progress
+from augmented_dml._state import all_or_nothing, drawing_from
+from augmented_dml.doubleml import _host, _learners, _results, _tuning
 from augmented_dml.doubleml._blp import AugmentedBLP
 from augmented_dml.doubleml._framework import ClusteredFramework
-from augmented_dml.doubleml._tuning import TunedPLR
 from augmented_dml.errors import AugmentedDMLWarning, DeclinedError, InputError
+from augmented_dml.report.pool import pool_table
 
 
 @dataclass(frozen=True)
-class _Run:
-    """What is kept of one treatment's fit on one split."""
+class Run:
+    """What is kept of one treatment's fit on one split. The host's own have no specification."""
 
+    data_object: DoubleMLData
+    seed: int | None
     alignment: float
     external: bool
-    sources: Sources | None = None
-    members: list[PoolMember] | None = None
+    specification: Specification | None = None
+    members: Sequence[PoolMember] = ()
     m_memorises: bool = False
 
 
-class AugmentedPLR(TunedPLR):
+class AugmentedPLR(DoubleMLPLR):
     """``DoubleMLPLR`` that is consistent when either the treatment or the outcome model is right.
 
     The model is Y = θD + g(X) + U with D = m(X) + V. The default score is equation 8 of
@@ -88,7 +90,7 @@ class AugmentedPLR(TunedPLR):
         ml_g: Estimator | None = None,
         n_folds: int = 5,
         n_rep: int = 1,
-        score: Score | Callable[..., Any] = "ADML",
+        score: ScoreName | Callable[..., Any] = "ADML",
         draw_sample_splitting: bool = True,
         *,
         outcome_mode: OutcomeMode = "auto",
@@ -102,16 +104,16 @@ class AugmentedPLR(TunedPLR):
                     "A callable score is DoubleML's own, and takes no outcome_mode, weights or "
                     "pool. Drop them, or use the score 'ADML'."
                 )
-            self._method = Method.IV_ONE_STEP
+            self._method = IV_ONE_STEP
         else:
-            self._method = resolve_method(score, outcome_mode, pool=pool)
-        hosts_score = self._method in (Method.PARTIALLING_OUT, Method.IV_ONE_STEP)
+            self._method = resolve_score(score, outcome_mode, pool=pool)
+        hosts_score = self._method.is_hosts
         self._delegates = hosts_score and weights is None
         self._outcome_mode, self._pool = outcome_mode, pool
         pool_learners(pool, seed=0)
         self._seed = None if random_state is None else draw_seed(copy.deepcopy(random_state))
         self._generator = _own_generator(random_state)
-        self._runs: dict[tuple[int, int], _Run] = {}
+        self._runs: dict[tuple[int, int], Run] = {}
         self._g_is_l = ml_g is None and not hosts_score
         if isinstance(obj_dml_data, DoubleMLData):
             check_rows(obj_dml_data.n_obs)
@@ -176,10 +178,8 @@ class AugmentedPLR(TunedPLR):
     def pool_summary(self) -> pd.DataFrame | None:
         """Each pool member's out-of-fold losses and role; None without a fitted pool."""
         names = self._dml_data.d_cols
-        pools: Any = {
-            (names[d], r): run.members for (d, r), run in self._runs.items() if run.members
-        }
-        return pool_table(pools, ["treatment", "repetition"]) if pools else None
+        pools = {(names[d], r): run.members for (d, r), run in self._runs.items()}
+        return pool_table(pools, ["treatment", "repetition"])
 
     # Fitting
 
@@ -194,9 +194,6 @@ class AugmentedPLR(TunedPLR):
         self.smpls  # noqa: B018 - raises the host's message when there are no folds
         with all_or_nothing(self), _host.keeping_treatment(self._dml_data), progress("Fitting"):
             self._forget_fit()
-            # Users go on to change the columns of the data object, which other models share.
-            self._fitted_data = copy.copy(self._dml_data)
-            self._clusters = _host.clusters_of(self._dml_data)
             self._fit_seed = self._seed
             if self._seed is None and not self._delegates:
                 self._fit_seed = draw_seed(None)
@@ -209,20 +206,6 @@ class AugmentedPLR(TunedPLR):
         self._predictions = self._nuisance_targets = self._models = None
         self._runs = {}
 
-    def _problem(self, data: DoubleMLData) -> tuple[Problem, Array]:
-        x, y, t = _host.arrays(data)
-        return Problem(y, t, weights=self._weights, clusters=self._clusters), x
-
-    def _fitter(self, x: Array, folds: Folds, *, keep_models: bool = False) -> CrossFitter:
-        return CrossFitter(
-            x,
-            folds,
-            weights=self._weights,
-            clusters=self._clusters,
-            n_jobs=self._n_jobs,
-            keep_models=keep_models,
-        )
-
     def _nuisance_est(
         self,
         smpls: Folds,
@@ -230,37 +213,40 @@ class AugmentedPLR(TunedPLR):
         external_predictions: dict[str, Array | None],
         return_models: bool = False,
     ) -> tuple[dict[str, Array], dict[str, Any]]:
-        problem, x = self._problem(self._dml_data)
-        check_data(problem, x)
-        _sources.check_external(external_predictions)
+        data = _host.read_data(self._dml_data, self._weights)
+        self._clusters = data.clusters
+        _learners.check_external(external_predictions)
         index = (self._i_treat, self._i_rep)
         external = any(values is not None for values in external_predictions.values())
+        # Users go on to change the columns of the data object, which other models share.
+        run = partial(Run, _host.data_object(self), self._seed, external=external)
         if self._delegates:
-            del x
+            check_data(data)
+            data = replace(data, x=None)
             elements, record = self._hosts_nuisance_est(
                 smpls, n_jobs_cv, external_predictions, return_models
             )
             m_hat = record["predictions"]["ml_m"][:, None]
-            check_treatment_model(problem.t, m_hat)
-            self._runs[index] = _Run(alignment(problem, m_hat)[0], external)
+            check_treatment_model(data.t, m_hat)
+            self._runs[index] = run(alignment(data, m_hat)[0])
             return elements, record
 
         treatment = self._dml_data.d_cols[self._i_treat]
         learners = {
-            name: _sources.learner(self, name, treatment, self._i_rep, self._fit_seed)
+            name: _learners.learner(self, name, treatment, self._i_rep, self._fit_seed)
             for name in self._learner
         }
         pool = pool_learners(self._pool, self._fit_seed or 0)
-        sources = _sources.gather(self._method, learners, external_predictions, pool)
-        if sources.method in (Method.ADML, Method.Z) and isinstance(sources.l, Fitted):
+        plan = _learners.specify(self._method, learners, external_predictions, pool, smpls)
+        if plan.score.offset == "g" and external_predictions["ml_l"] is not None:
             message = "g mode fits its own outcome model; the external ml_l is only reported."
             warnings.warn(message, AugmentedDMLWarning, stacklevel=2)
-        fitter = self._fitter(x, smpls, keep_models=return_models)
-        stage, solution = sources.estimate(problem, fitter)
-        tau = alignment(problem, stage.own_m.values)[0]
-        self._runs[index] = _Run(tau, external, sources, stage.members, stage.m.memorises)
-        record = _results.nuisance_record(problem, stage, solution)
-        return _results.score_elements(problem, solution), record
+        fit = fit_model(data, plan, n_jobs=n_jobs_cv, keep_models=return_models)
+        stage, tau = fit.stage, alignment(data, fit.stage.own_m.values)[0]
+        self._runs[index] = run(
+            tau, specification=plan, members=stage.members, m_memorises=stage.m.memorises
+        )
+        return _results.score_elements(data, fit.solution), _results.nuisance_record(fit)
 
     def _hosts_nuisance_est(self, *arguments: Any) -> tuple[dict[str, Array], dict[str, Any]]:
         given: dict[str, Estimator] = self.learner
@@ -296,13 +282,56 @@ class AugmentedPLR(TunedPLR):
 
     def _format_score_info_str(self) -> str:
         lines = [super()._format_score_info_str()]
-        if self._method not in (Method.PARTIALLING_OUT, Method.IV_ONE_STEP):
+        if not self._method.is_hosts:
             lines.append(f"Outcome mode: {'g' if self._method.fits_g else 'l (not doubly robust)'}")
         if self._weights is not None:
             lines.append("Weighted: yes")
         if self.pool_summary is not None:
             lines.append(f"Pool:\n{self.pool_summary.to_string(index=False)}")
         return "\n".join(lines)
+
+    # Tuning
+
+    def tune(self, param_grids: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """The host's grid search. An ``ml_g`` that was not given follows ``ml_l`` by default."""
+        if isinstance(param_grids, dict) and not self._delegates:
+            param_grids = {"ml_g": None, **param_grids}
+        with _host.keeping_treatment(self._dml_data), drawing_from(self._generator):
+            return super().tune(param_grids, *args, **kwargs)
+
+    def tune_ml_models(self, ml_param_space: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """The host's Optuna search. An ``ml_g`` that was not given follows ``ml_l`` by default."""
+        with _host.keeping_treatment(self._dml_data), drawing_from(self._generator):
+            return super().tune_ml_models(ml_param_space, *args, **kwargs)
+
+    def _nuisance_tuning(
+        self, smpls: Folds, param_grids: dict[str, Any], scoring_methods: Any, *settings: Any
+    ) -> dict[str, Any]:
+        if self._delegates:
+            return super()._nuisance_tuning(smpls, param_grids, scoring_methods, *settings)
+        rows = [train for train, _ in smpls]
+        tuned = self._tune(_tuning.grid_tuner, param_grids, scoring_methods or {}, rows, settings)
+        return {
+            "params": {name: params for name, (_, params) in tuned.items()},
+            "tune_res": {f"{name[-1]}_tune": result for name, (result, _) in tuned.items()},
+        }
+
+    def _nuisance_tuning_optuna(
+        self, optuna_params: dict[str, Any], scoring_methods: Any, *settings: Any
+    ) -> dict[str, Any]:
+        if self._delegates:
+            return super()._nuisance_tuning_optuna(optuna_params, scoring_methods, *settings)
+        tuned = self._tune(_tuning.optuna_tuner, optuna_params, scoring_methods or {}, *settings)
+        return {name: result for name, (result, _) in tuned.items()}
+
+    def _tune(self, kind: Any, spaces: dict[str, Any], *settings: Any) -> dict[str, Any]:
+        data = _host.read_data(self._dml_data, self._weights)
+        n_folds = self._n_folds_per_cluster if self._is_cluster_data else self.n_folds
+        g_folds = max(n_folds, 2) * (self._method.fits_g and spaces.get("ml_g") is not None)
+        tuner = kind(data, spaces, *settings)
+        return _tuning.tune_in_turn(
+            tuner, data, self._method, self._learner, g_is_l=self._g_is_l, g_folds=g_folds
+        )
 
     # Splits
 
@@ -350,27 +379,32 @@ class AugmentedPLR(TunedPLR):
         if len(basis) != self.n_obs:
             raise InputError(f"The basis has {len(basis)} rows; it needs the data's {self.n_obs}.")
         columns = basis.to_numpy(dtype=float)
-        if is_gate:
-            columns = np.hstack([columns, _results.gate_complement(columns)])
+        outside = ~columns.any(axis=1)
+        if is_gate and outside.any():
+            # The rows in no group have an effect too.
+            columns = np.column_stack([columns, outside])
         kept, expand = independent_columns(columns)
-        problem, x = self._problem(self._fitted_data)
-        problem = replace(problem, basis=columns[:, kept])
-        solutions = []
+        data = _host.read_data(self._runs[0, 0].data_object, self._weights)
+        data = replace(data, basis=columns[:, kept])
         with progress("Fitting"):
-            for rep, folds in enumerate(self.smpls):
-                run = self._runs[0, rep]
-                sources = run.sources
-                assert sources is not None
-                if sources.l is not None:
-                    sources = replace(sources, l=Fitted(self.predictions["ml_l"][:, rep]))
-                if not sources.pool:
-                    m_hat = self.predictions["ml_m"][:, rep]
-                    sources = replace(sources, m=Fitted(m_hat, memorises=run.m_memorises))
-                solutions.append(sources.estimate(problem, self._fitter(x, folds))[1])
+            plans = map(self._with_predictions, range(self.n_rep))
+            solutions = [fit_model(data, plan, n_jobs=self._n_jobs).solution for plan in plans]
         reported = expand[: basis.shape[1]]
         return AugmentedBLP(
-            problem, solutions, reported, basis.columns, is_gate=is_gate, seed=self._seed
+            data, solutions, reported, basis.columns, is_gate=is_gate, seed=self._seed
         ).fit(**kwargs)
+
+    def _with_predictions(self, rep: int) -> Specification:
+        """One split's specification, with what does not depend on the basis already fitted."""
+        run = self._runs[0, rep]
+        assert run.specification is not None
+        learners = run.specification.learners
+        if learners.l:
+            learners = replace(learners, l=[OutOfFold(self.predictions["ml_l"][:, rep])])
+        if not run.members:
+            m_hat = OutOfFold(self.predictions["ml_m"][:, rep], memorises=run.m_memorises)
+            learners = replace(learners, m=[m_hat])
+        return replace(run.specification, learners=learners)
 
     def sensitivity_analysis(self, *args: Any, **kwargs: Any) -> "AugmentedPLR":
         """Bounds under omitted confounders, around this score's estimate."""

@@ -1,47 +1,66 @@
 """Our first and final stages, in the form that DoubleML stores."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from augmented_dml._core.options import Method
-from augmented_dml._core.problem import Array, Problem
-from augmented_dml._core.scores import Coefficients, Solution
+from augmented_dml._core.data import Array, Data
 from augmented_dml._core.sensitivity import sensitivity_elements
+from augmented_dml._core.solver import Coefficients, Solution
 from augmented_dml._core.variance import standard_error
-from augmented_dml._nuisance.fitted import Fitted
-from augmented_dml._nuisance.stages import Stage
-from augmented_dml.doubleml._sources import OutcomeModel
+from augmented_dml._engine.fit import Fit
+from augmented_dml._nuisance.estimators import Estimator
+from augmented_dml._nuisance.first_stage import FoldModels
+from augmented_dml._nuisance.learners import OutOfFold
 
 
-def score_elements(problem: Problem, solution: Solution) -> dict[str, Array]:
+@dataclass(frozen=True)
+class OutcomeModel:
+    """One fold's model of g in g mode; it reproduces ``predictions["ml_g"]``."""
+
+    models: FoldModels
+    coefficients: Coefficients
+
+    @property
+    def learner_(self) -> Estimator:
+        """The outcome learner itself, as fitted to Y − θ̂T."""
+        return self.models.parts[1][0]
+
+    def predict(self, X: Any) -> Array:
+        """The learner's prediction plus the final regression's fitted controls."""
+        predictions = self.models.predict(np.asarray(X))
+        untreated = Data(np.zeros(len(X)), np.zeros((len(X), 1)))
+        return self.coefficients.g_hat(untreated, predictions)
+
+
+def score_elements(data: Data, solution: Solution) -> dict[str, Array]:
     """ψ_a and ψ_b, for which DoubleML's own formulas return our estimate and its error.
 
     The leverage correction moves the score's mean off zero, so it is recentred, and then
     rescaled to keep its variance.
     """
-    slope = solution.instrument[:, 0] * solution.regressors[:, 0]
-    if problem.weights is not None:
-        slope = slope * problem.weights
+    slope = solution.instrument[:, 0] * solution.regressors[:, 0] * data.w
     influence = solution.influence[:, 0] - solution.influence.mean()
-    if spread := standard_error(influence, problem.clusters):
+    if spread := standard_error(influence, data.clusters):
         influence *= solution.se[0] / spread
     return {"psi_a": -slope, "psi_b": influence * slope.sum() + slope * solution.theta[0]}
 
 
-def nuisance_record(problem: Problem, stage: Stage, solution: Solution) -> dict[str, Any]:
+def nuisance_record(fit: Fit) -> dict[str, Any]:
     """The predictions, targets and models of every learner, and the sensitivity elements."""
-    theta, g_models = solution.theta, _single_models(stage.baseline)
-    g_hat = stage.baseline.values[:, 0]
-    if solution.method in (Method.ADML, Method.Z):
-        g_hat, g_models = solution.g_hat(problem, stage.predictions), None
-        parts = (stage.m, stage.baseline, stage.rivals)
+    data, stage, solution = fit.data, fit.stage, fit.solution
+    theta, g_models = solution.theta, _single_models(stage.offset)
+    g_hat = stage.offset.values[:, 0]
+    if solution.score.offset == "g":
+        g_hat, g_models = fit.g_hat, None
+        parts = (stage.m, stage.offset, stage.pool_of_t)
         if all(part is None or part.models is not None for part in parts):
-            coefficients = Coefficients(solution.method, theta, solution.gamma)
+            coefficients = Coefficients(solution.score, theta, solution.gamma)
             folds = range(len(stage.m.models or ()))
             g_models = [OutcomeModel(stage.fold(index), coefficients) for index in folds]
-    is_l = solution.method in (Method.ADML_L, Method.IV_L)
-    elements = sensitivity_elements(problem, solution)
+    is_l = solution.score.offset == "l"
+    elements = sensitivity_elements(data, solution)
     return {
         "predictions": {
             "ml_l": None if stage.l is None else stage.l.values[:, 0],
@@ -49,9 +68,9 @@ def nuisance_record(problem: Problem, stage: Stage, solution: Solution) -> dict[
             "ml_g": g_hat,
         },
         "targets": {
-            "ml_l": None if stage.l is None else problem.y,
-            "ml_m": problem.t[:, 0],
-            "ml_g": problem.y if is_l else problem.y - problem.t @ theta,
+            "ml_l": None if stage.l is None else data.y,
+            "ml_m": data.t[:, 0],
+            "ml_g": data.y if is_l else data.y - data.t @ theta,
         },
         "models": {
             "ml_l": _single_models(stage.l),
@@ -68,13 +87,7 @@ def nuisance_record(problem: Problem, stage: Stage, solution: Solution) -> dict[
     }
 
 
-def _single_models(fitted: Fitted | None) -> list[Any] | None:
+def _single_models(fitted: OutOfFold | None) -> list[Any] | None:
     if fitted is None or fitted.models is None:
         return None
     return [fold[0] for fold in fitted.models]
-
-
-def gate_complement(basis: Array) -> Array:
-    """An indicator of the rows in no group, if there are any: their effect is not zero."""
-    outside = np.count_nonzero(basis, axis=1, keepdims=True) == 0
-    return outside.astype(float) if outside.any() else np.empty((len(basis), 0))

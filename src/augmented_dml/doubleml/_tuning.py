@@ -5,19 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from doubleml import DoubleMLPLR
 from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import check_scoring
 from sklearn.utils import get_tags
 
-from augmented_dml._core.options import Method
-from augmented_dml._core.problem import Array, Indices, Problem
-from augmented_dml._nuisance.crossfit import CrossFitter, Folds, draw_folds
+from augmented_dml._core.data import Array, Data, Indices
+from augmented_dml._core.scores import PARTIALLING_OUT, Score
+from augmented_dml._engine.fit import Specification, fit_model
 from augmented_dml._nuisance.estimators import Estimator, draw_seed, seeded, weight_keyword
-from augmented_dml._nuisance.fitted import Learner
-from augmented_dml._nuisance.state import drawing_from
+from augmented_dml._nuisance.folds import draw_folds
+from augmented_dml._nuisance.learners import Learner, Learners
 from augmented_dml._nuisance.twins import as_regressor
-from augmented_dml.doubleml import _host, _sources
+from augmented_dml.doubleml import _host
+from augmented_dml.doubleml._learners import ROLES
 
 # Tunes one named learner on a target; returns the host's result and the best parameters.
 Tuner = Callable[[str, Estimator, Array], tuple[Any, Any]]
@@ -55,14 +55,14 @@ class _WeightedScorer:
 
 
 def grid_tuner(
-    x: Array,
-    weights: Array | None,
-    training_rows: list[Indices],
+    data: Data,
     grids: dict[str, Any],
     scoring: dict[str, Any],
+    training_rows: list[Indices],
     settings: tuple[Any, ...],
 ) -> Tuner:
     """The host's grid or randomised search, run on each set of training rows."""
+    x, weights = data.x, data.weights
 
     def tune(name: str, learner: Estimator, target: Array) -> tuple[Any, Any]:
         table, scorer = x, scoring.get(name)
@@ -81,14 +81,14 @@ def grid_tuner(
 
 
 def optuna_tuner(
-    x: Array,
-    weights: Array | None,
+    data: Data,
     spaces: dict[str, Any],
     scoring: dict[str, Any],
     cv: Any,
     settings: dict[str, Any] | None,
 ) -> Tuner:
     """The host's Optuna search."""
+    x, weights = data.x, data.weights
 
     def tune(name: str, learner: Estimator, target: Array) -> tuple[Any, Any]:
         weighted = weights is not None and spaces[name] is not None
@@ -109,77 +109,31 @@ def optuna_tuner(
     return tune
 
 
-class TunedPLR(DoubleMLPLR):
-    """The tuning half of ``AugmentedPLR``, which sets these attributes."""
+def tune_in_turn(
+    tuner: Tuner,
+    data: Data,
+    score: Score,
+    given: dict[str, Estimator],
+    *,
+    g_is_l: bool,
+    g_folds: int,
+) -> dict[str, tuple[Any, Any]]:
+    """Tune ℓ and m, and then g on Y − θ̂D, where θ̂ comes from those two on ``g_folds`` folds.
 
-    _method: Method
-    _delegates: bool
-    _g_is_l: bool
-    _weights: Array | None
-    _generator: np.random.RandomState | None
-
-    def tune(self, param_grids: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        """The host's grid search. An ``ml_g`` that was not given follows ``ml_l`` by default."""
-        if isinstance(param_grids, dict) and not self._delegates:
-            param_grids = {"ml_g": None, **param_grids}
-        with _host.keeping_treatment(self._dml_data), drawing_from(self._generator):
-            return super().tune(param_grids, *args, **kwargs)
-
-    def tune_ml_models(self, ml_param_space: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        """The host's Optuna search. An ``ml_g`` that was not given follows ``ml_l`` by default."""
-        with _host.keeping_treatment(self._dml_data), drawing_from(self._generator):
-            return super().tune_ml_models(ml_param_space, *args, **kwargs)
-
-    def _nuisance_tuning(
-        self, smpls: Folds, param_grids: dict[str, Any], scoring_methods: Any, *settings: Any
-    ) -> dict[str, Any]:
-        if self._delegates:
-            return super()._nuisance_tuning(smpls, param_grids, scoring_methods, *settings)
-        x = _host.arrays(self._dml_data)[0]
-        rows = [train for train, _ in smpls]
-        tuner = grid_tuner(x, self._weights, rows, param_grids, scoring_methods or {}, settings)
-        tuned = self._tune_with(tuner, tune_g=param_grids["ml_g"] is not None)
-        return {
-            "params": {name: params for name, (_, params) in tuned.items()},
-            "tune_res": {f"{name[-1]}_tune": result for name, (result, _) in tuned.items()},
-        }
-
-    def _nuisance_tuning_optuna(
-        self, optuna_params: dict[str, Any], scoring_methods: Any, cv: Any, optuna_settings: Any
-    ) -> dict[str, Any]:
-        if self._delegates:
-            return super()._nuisance_tuning_optuna(
-                optuna_params, scoring_methods, cv, optuna_settings
-            )
-        x = _host.arrays(self._dml_data)[0]
-        tuner = optuna_tuner(
-            x, self._weights, optuna_params, scoring_methods or {}, cv, optuna_settings
-        )
-        tuned = self._tune_with(tuner, tune_g=optuna_params.get("ml_g") is not None)
-        return {name: result for name, (result, _) in tuned.items()}
-
-    def _tune_with(self, tuner: Tuner, *, tune_g: bool) -> dict[str, tuple[Any, Any]]:
-        """Tune ℓ and m, and then g on Y − θ̂D, where θ̂ comes from this score and those two."""
-        x, y, t = _host.arrays(self._dml_data)
-        seed = draw_seed(None)
-        learners = {name: seeded(learner, seed) for name, learner in self._learner.items()}
-        tuned = {
-            "ml_l": tuner("ml_l", learners["ml_l"], y),
-            "ml_m": tuner("ml_m", learners["ml_m"], t[:, 0]),
-        }
-        if not (tune_g and self._method.fits_g):
-            return tuned
-        best = {
-            name: seeded(clone(learners[name]).set_params(**params[0]), seed)
-            for name, (_, params) in tuned.items()
-        }
-        best["ml_g"] = as_regressor(best["ml_l"]) if self._g_is_l else learners["ml_g"]
-        method = Method.PARTIALLING_OUT if self._method is Method.IV_ONE_STEP else self._method
-        named: Any = {name: Learner.of(name, estimator) for name, estimator in best.items()}
-        problem = Problem(y, t, weights=self._weights)
-        clusters = _host.clusters_of(self._dml_data)
-        n_folds = self._n_folds_per_cluster if self._is_cluster_data else self.n_folds
-        folds = draw_folds(self.n_obs, max(n_folds, 2), seed, clusters)
-        fitter = CrossFitter(x, folds, weights=self._weights, clusters=clusters)
-        theta = _sources.gather(method, named, {}, []).estimate(problem, fitter)[1].theta
-        return {**tuned, "ml_g": tuner("ml_g", best["ml_g"], y - t @ theta)}
+    With no such folds, g is not tuned.
+    """
+    seed = draw_seed(None)
+    learners = {name: seeded(learner, seed) for name, learner in given.items()}
+    targets = {"ml_l": data.y, "ml_m": data.t[:, 0]}
+    tuned = {name: tuner(name, learners[name], target) for name, target in targets.items()}
+    if not g_folds:
+        return tuned
+    l, m = (seeded(clone(learners[k]).set_params(**tuned[k][1][0]), seed) for k in targets)
+    g = as_regressor(l) if g_is_l else learners["ml_g"]
+    plan = Specification(
+        score if score.offset == "g" else PARTIALLING_OUT,
+        Learners.of(*map(Learner.of, ROLES, (m, l, g))),
+        draw_folds(len(data.y), g_folds, seed, data.clusters),
+    )
+    theta = fit_model(data, plan).solution.theta
+    return {**tuned, "ml_g": tuner("ml_g", g, data.y - data.t @ theta)}

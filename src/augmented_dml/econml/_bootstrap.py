@@ -12,8 +12,8 @@ from econml.inference import BootstrapInference
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from augmented_dml._core.problem import Array, Indices, cluster_codes
-from augmented_dml._nuisance.progress import track
+from augmented_dml._core.data import Array, Indices, cluster_codes
+from augmented_dml._tally import track
 from augmented_dml.econml import _host
 from augmented_dml.errors import AugmentedDMLWarning, InputError
 
@@ -98,7 +98,7 @@ class UnitBootstrap(BootstrapInference):
         data = {name: np.asarray(values) for name, values in data.items()}
         if options.get("groups") is None:
             units = np.arange(len(data["Y"]))
-            labels = estimator._strata(data["Y"], data["T"])
+            labels = _host.strata(estimator, data["Y"], data["T"])
             strata = np.zeros_like(units) if labels is None else np.ravel(labels)
         else:
             units = cluster_codes(options["groups"])[:, 0]

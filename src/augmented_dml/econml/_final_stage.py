@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from augmented_dml._core.data import Array, Data, Indices, cluster_codes
 from augmented_dml._core.linalg import independent_columns
-from augmented_dml._core.options import Method
-from augmented_dml._core.problem import Array, Indices, Problem, cluster_codes
-from augmented_dml._core.scores import Coefficients, Solution, solve
+from augmented_dml._core.scores import Score
 from augmented_dml._core.sensitivity import sensitivity_elements
+from augmented_dml._core.solver import Coefficients, Solution, solve
 from augmented_dml._core.variance import covariance
 from augmented_dml.econml import _host
 from augmented_dml.econml._first_stage import Nuisances
@@ -19,9 +19,9 @@ from augmented_dml.errors import DeclinedError
 class FinalStage(_host.ModelFinal):
     """Solves the score and writes the answer into the host's final regression."""
 
-    def __init__(self, final_wrapper: Any, method: Method) -> None:
+    def __init__(self, final_wrapper: Any, score: Score) -> None:
         super().__init__(final_wrapper)
-        self.method = method
+        self._score = score
         self.coefficients: list[Coefficients] = []
         self._kept: Indices | None = None
 
@@ -65,17 +65,17 @@ class FinalStage(_host.ModelFinal):
         variances = None if sample_var is None else np.reshape(sample_var, (n, -1))
 
         solutions = []
-        for outcome in range(arrays.baselines.shape[1]):
-            problem, predictions = arrays.unpack(outcome, basis)
+        for outcome in range(arrays.offsets.shape[1]):
+            data, predictions = arrays.unpack(outcome, basis)
             within = None if variances is None else variances[:, outcome]
-            problem = replace(
-                problem, weights=weights, clusters=clusters, counts=counts, within_variance=within
+            data = replace(
+                data, weights=weights, clusters=clusters, counts=counts, within_variance=within
             )
-            solutions.append(solve(self.method, problem, predictions))
-        if len(solutions) == 1 and problem.t.shape[1] == 1:
-            self._model_final.sensitivity_params = _sensitivity(problem, solutions[0])
+            solutions.append(solve(self._score, data, predictions))
+        if len(solutions) == 1 and data.t.shape[1] == 1:
+            self._model_final.sensitivity_params = _sensitivity(data, solutions[0])
 
-        self.coefficients = [Coefficients(s.method, s.theta, s.gamma) for s in solutions]
+        self.coefficients = [Coefficients(s.score, s.theta, s.gamma) for s in solutions]
         expand = np.kron(self._t_expand, self._expand)
         _host.store_coefficients(
             self._model_final,
@@ -92,9 +92,9 @@ class FinalStage(_host.ModelFinal):
         basis = self.basis(X, len(arrays.y))
         columns = []
         for outcome, fitted in enumerate(self.coefficients):
-            problem, predictions = arrays.unpack(outcome, basis)
-            indirect = problem.interact(predictions.m_hat) @ fitted.theta
-            columns.append(problem.y - fitted.g_hat(problem, predictions) - indirect)
+            data, predictions = arrays.unpack(outcome, basis)
+            indirect = data.interact(predictions.m_hat) @ fitted.theta
+            columns.append(data.y - fitted.g_hat(data, predictions) - indirect)
         y_residual = np.column_stack(columns).reshape(arrays.y.shape)
         t_residual = (arrays.t - arrays.m_hat) @ np.linalg.pinv(self._t_expand)
         return y_residual, t_residual.reshape(-1, *self._t_shape)
@@ -104,16 +104,16 @@ class FinalStage(_host.ModelFinal):
         return super().score(Y, T, X=X, nuisances=self.residuals(nuisances, X), **options)
 
 
-def _sensitivity(problem: Problem, solution: Solution) -> Any:
+def _sensitivity(data: Data, solution: Solution) -> Any:
     """The parameters of the host's sensitivity methods, for the reported average effect."""
-    contrast = problem.average_effect()
-    elements = sensitivity_elements(problem, solution)
-    n = len(problem.y)
+    contrast = data.average_effect()
+    elements = sensitivity_elements(data, solution)
+    n = len(data.y)
     influence = np.column_stack(
         [solution.influence @ contrast, elements.psi_sigma2 / n, elements.psi_nu2 / n]
     )
-    if problem.counts is not None and problem.clusters is None:
-        influence /= np.sqrt(problem.counts.clip(min=1))[:, None]
-    cov = covariance(influence, problem.clusters)
+    if data.counts is not None and data.clusters is None:
+        influence /= np.sqrt(data.counts.clip(min=1))[:, None]
+    cov = covariance(influence, data.clusters)
     cov[0, 0] = contrast @ solution.cov @ contrast
     return _host.SensitivityParams(contrast @ solution.theta, elements.sigma2, elements.nu2, cov)

@@ -1,6 +1,5 @@
-"""What we take from EconML's internals. ``tests/test_host_hooks.py`` pins all of it."""
+"""What we take from EconML's internals. ``test_host_hooks.py`` pins all of it."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,28 +8,10 @@ from econml.dml._rlearner import _ModelNuisance as ModelNuisance
 from econml.dml.dml import _combine
 from econml.dml.dml import _FirstStageWrapper as FirstStageWrapper
 from econml.inference._bootstrap import BootstrapEstimator
-from econml.sklearn_extensions.model_selection import (
-    FixedModelSelector,
-    ListSelector,
-    SklearnCVSelector,
-    get_selector,
-)
 from econml.validate.sensitivity_analysis import SensitivityParams
-from sklearn.model_selection import (
-    GridSearchCV,
-    GroupKFold,
-    KFold,
-    StratifiedGroupKFold,
-    StratifiedKFold,
-    check_cv,
-)
 
+from augmented_dml._core.data import Array, Indices
 from augmented_dml._core.linalg import independent_columns
-from augmented_dml._core.problem import Array, Indices
-from augmented_dml._nuisance.crossfit import Folds
-from augmented_dml._nuisance.estimators import Estimator, seeded
-from augmented_dml._nuisance.fitted import Learner
-from augmented_dml.errors import DeclinedError, InputError
 
 __all__ = [
     "BootstrapEstimator",
@@ -38,12 +19,11 @@ __all__ = [
     "ModelFinal",
     "ModelNuisance",
     "SensitivityParams",
-    "candidates",
     "controls",
-    "draw_folds",
     "encode",
     "features",
     "store_coefficients",
+    "strata",
     "treatment_columns",
 ]
 
@@ -80,63 +60,9 @@ def features(final_wrapper: Any, X: Any, n: int, *, fitting: bool) -> Array:
     return np.asarray(final_wrapper._combine(X, np.ones(n), fitting=fitting), dtype=float)
 
 
-def draw_folds(
-    estimator: Any, Y: Any, T: Any, X: Any, W: Any, groups: Any
-) -> tuple[Folds, Indices]:
-    """The next folds that the host would use, and the rows that they test.
-
-    The host's own routine also fits models, and checks its folds in more than linear time.
-    """
-    n, cv = len(Y), estimator.cv
-    if isinstance(cv, Integral) and int(cv) == 1:
-        return [(np.arange(n), np.arange(n))], np.arange(n)
-    strata = estimator._strata(Y, T)
-    if cv is None or isinstance(cv, Integral):
-        plain, grouped = (
-            (KFold, GroupKFold) if strata is None else (StratifiedKFold, StratifiedGroupKFold)
-        )
-        kind = plain if groups is None else grouped
-        cv = kind(5 if cv is None else cv, shuffle=True, random_state=estimator._random_state)
-    elif groups is not None and isinstance(cv, KFold | StratifiedKFold):
-        raise InputError(f"{type(cv).__name__} would split the groups. Give cv as an integer.")
-    extra = {} if groups is None else {"groups": groups}
-    splits = check_cv(cv).split(controls(W, X, n), T if strata is None else strata, **extra)
-    folds = [(np.asarray(train), np.asarray(test)) for train, test in splits]
-    tested = np.zeros(n, bool)
-    for train, test in folds:
-        own = np.zeros(n, bool)
-        own[test] = True
-        if own[train].any() or tested[test].any():
-            raise InputError("cv must test a row only once, and never where it trains. Use KFold.")
-        tested |= own
-    return folds, np.flatnonzero(tested)
-
-
-def candidates(name: str, model: Any, *, discrete: bool, seed: int) -> list[Learner]:
-    """The learners among which a model option chooses.
-
-    A self-tuning learner stays one. The host would freeze the penalty that suits Y, which is
-    in the wrong units for T and too strong for Y − θT.
-    """
-    spec = ["forest", "linear"] if isinstance(model, str) and model == "auto" else model
-    selector = get_selector(spec, is_discrete=discrete, random_state=seed)
-    return [Learner.of(name, seeded(estimator, seed)) for estimator in _leaves(name, selector)]
-
-
-def _leaves(name: str, selector: Any) -> list[Estimator]:
-    if isinstance(selector, ListSelector):
-        return [leaf for model in selector.models for leaf in _leaves(name, model)]
-    if isinstance(selector, FixedModelSelector):
-        return [selector.model]
-    if isinstance(selector, SklearnCVSelector):
-        search = selector.searcher
-        return [
-            search.estimator if type(search) is GridSearchCV and not search.param_grid else search
-        ]
-    raise DeclinedError(
-        f"{name} is a custom ModelSelector, which could choose different models for Y and for T; "
-        "the g mode needs the same one for both. Pass an estimator or a list of estimators."
-    )
+def strata(estimator: Any, Y: Any, T: Any) -> Any:
+    """The levels of whatever is discrete, or None."""
+    return estimator._strata(Y, T)
 
 
 def store_coefficients(

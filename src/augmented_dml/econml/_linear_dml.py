@@ -3,6 +3,8 @@
 import copy
 import inspect
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,23 +13,23 @@ from econml.dml import LinearDML
 from econml.dowhy import DoWhyWrapper
 from econml.inference import BootstrapInference
 
+from augmented_dml._core.data import Array, Data, cluster_codes, normalise_weights
 from augmented_dml._core.identification import check_data, check_treatment_model
-from augmented_dml._core.options import Method, OutcomeMode, Score, resolve_method
-from augmented_dml._core.problem import Array, Indices, Problem, cluster_codes, normalise_weights
-from augmented_dml._core.scores import alignment
-from augmented_dml._nuisance.crossfit import CrossFitter, Folds
-from augmented_dml._nuisance.estimators import RandomState, draw_seed, seeded
-from augmented_dml._nuisance.fitted import Learner
-from augmented_dml._nuisance.pool import Pool, pool_learners, pool_table
-from augmented_dml._nuisance.progress import progress
-from augmented_dml._nuisance.stages import PoolMember
-from augmented_dml._nuisance.state import all_or_nothing
-from augmented_dml._nuisance.twins import as_regressor
-from augmented_dml.econml import _host
+from augmented_dml._core.scores import PARTIALLING_OUT, OutcomeMode, Score, ScoreName, resolve_score
+from augmented_dml._core.solver import alignment
+from augmented_dml._engine.fit import Specification, fit_model
+from augmented_dml._nuisance.estimators import RandomState, draw_seed
+from augmented_dml._nuisance.first_stage import PoolMember
+from augmented_dml._nuisance.folds import Folds, pack_folds
+from augmented_dml._nuisance.learners import Pool, pool_learners
+from augmented_dml._progress import progress
+from augmented_dml._state import all_or_nothing
+from augmented_dml.econml import _host, _options
 from augmented_dml.econml._bootstrap import UnitBootstrap
 from augmented_dml.econml._final_stage import FinalStage
-from augmented_dml.econml._first_stage import Candidates, Nuisances, cross_fit
+from augmented_dml.econml._first_stage import FoldStage, Nuisances
 from augmented_dml.errors import AugmentedDMLWarning, DeclinedError, InputError
+from augmented_dml.report.pool import pool_table
 
 
 class AugmentedLinearDML(LinearDML):
@@ -88,7 +90,7 @@ class AugmentedLinearDML(LinearDML):
         enable_federation: bool = False,
         use_ray: bool = False,
         ray_remote_func_options: dict[str, Any] | None = None,
-        score_type: Score = "ADML",
+        score_type: ScoreName = "ADML",
         outcome_mode: OutcomeMode = "auto",
         model_g: Any = None,
         pool: Pool = None,
@@ -117,26 +119,26 @@ class AugmentedLinearDML(LinearDML):
         self.model_g, self.pool, self.n_jobs = model_g, pool, n_jobs
         self._method = self._check_options()
 
-    def _check_options(self) -> Method:
-        method = resolve_method(self.score_type, self.outcome_mode, pool=self.pool)
+    def _check_options(self) -> Score:
+        method = resolve_score(self.score_type, self.outcome_mode, pool=self.pool)
         pool_learners(self.pool, seed=0)
         if self.use_ray:
             raise DeclinedError(
                 "use_ray is not supported, because every fit goes through joblib. Set n_jobs, and "
                 "for a cluster fit inside joblib.parallel_config(backend='dask')."
             )
-        if self.enable_federation and method is not Method.PARTIALLING_OUT:
+        if self.enable_federation and method != PARTIALLING_OUT:
             raise DeclinedError(
                 "Federation pools the moments of partialling out, so it would return that "
                 "estimator's answer. Fit the pooled data, or use score_type='partialling out'."
             )
         if self.model_g is not None and not method.fits_g:
-            raise InputError(f"model_g is meaningless under {method.value!r}, which fits no g.")
+            raise InputError(f"model_g is meaningless under {method.name!r}, which fits no g.")
         return method
 
     @property
     def _delegates(self) -> bool:
-        return self._method is Method.PARTIALLING_OUT
+        return self._method == PARTIALLING_OUT
 
     def fit(
         self,
@@ -172,8 +174,8 @@ class AugmentedLinearDML(LinearDML):
                     stacklevel=2,
                 )
             self._is_clustered = groups is not None
-            self._splits: list[tuple[Folds, Indices]] = []
-            self._pools: dict[tuple[object, ...], list[PoolMember]] = {}
+            self._splits: list[Folds] = []
+            self._pools: dict[tuple[object, ...], Sequence[PoolMember]] = {}
             super().fit(
                 Y,
                 T,
@@ -186,6 +188,9 @@ class AugmentedLinearDML(LinearDML):
                 cache_values=cache_values,
                 inference=inference,
             )
+            self._had_pool = self.pool is not None
+            # As bits, the folds cost a byte or two for each row.
+            self._packed_splits = [pack_folds(folds, len(Y)) for folds in self._splits]
             if not cache_values:
                 self._splits = []
         return self
@@ -196,7 +201,7 @@ class AugmentedLinearDML(LinearDML):
         The estimate of g depends on the effect's features. If they have changed, the first
         stage is fitted again too, on the same folds.
         """
-        if self._check_options() is not self._method or (self.pool is None) == bool(self._pools):
+        if self._check_options() != self._method or (self.pool is None) == self._had_pool:
             raise InputError(
                 "score_type, outcome_mode or pool has changed since fit, and the cached "
                 "predictions belong to the old setting. Call fit again."
@@ -206,7 +211,7 @@ class AugmentedLinearDML(LinearDML):
         with all_or_nothing(self):
             if not self._method.fits_g or cached is None or is_bootstrap or self._same_features():
                 return super().refit_final(inference=inference)
-            if self._tested_rows is not None:
+            if not isinstance(self._tested_rows, slice):
                 raise DeclinedError(
                     "New features need a new estimate of g, and the folds left rows out of the "
                     "cache. Call fit again."
@@ -236,23 +241,9 @@ class AugmentedLinearDML(LinearDML):
             return UnitBootstrap(chosen)
         return chosen
 
-    def _candidates(self, seed: int) -> Candidates:
-        m = _host.candidates("model_t", self.model_t, discrete=self.discrete_treatment, seed=seed)
-        l = _host.candidates("model_y", self.model_y, discrete=self.discrete_outcome, seed=seed)
-        if self.model_g is not None:
-            g = _host.candidates("model_g", self.model_g, discrete=False, seed=seed)
-        elif self._method.fits_g:
-            g = [Learner.of("model_y", seeded(as_regressor(e.estimators[0]), seed)) for e in l]
-        else:
-            g = []
-        for learners, discrete, remedy in (
-            (m, self.discrete_treatment, "Set discrete_treatment=True, or use a regressor."),
-            (l, self.discrete_outcome, "Set discrete_outcome=True, or use a regressor."),
-            (g, False, "It is fitted to Y − θT, so use a regressor."),
-        ):
-            if not discrete and any(learner.classifies for learner in learners):
-                raise InputError(f"{learners[0].name} is a classifier. {remedy}")
-        return Candidates(m, l, g, pool_learners(self.pool, seed))
+    def _specification(self, folds: Folds) -> Specification:
+        learners = _options.learners(self, self._method, self._seed)
+        return Specification(self._method, learners, folds, pool_learners(self.pool, self._seed))
 
     def _fit_nuisances(
         self,
@@ -272,27 +263,31 @@ class AugmentedLinearDML(LinearDML):
         self._t_kept, self._t_expand = _host.treatment_columns(
             self, columns, warn=not self._delegates
         )
-        check_data(Problem(y, columns[:, self._t_kept], weights=weights), x)
+        data = Data(y, columns[:, self._t_kept], x, weights=weights)
         if self._delegates:
+            check_data(data)
             return super()._fit_nuisances(Y, T, X, W, Z, sample_weight=sample_weight, groups=groups)
 
-        clusters = None if groups is None else cluster_codes(groups)
         replay = getattr(self, "_replay", None)
-        folds, rows = next(replay) if replay else _host.draw_folds(self, Y, T, X, W, groups)
-        self._tested_rows = None if len(rows) == n else rows
-        basis = self._ortho_learner_model_final.basis(X, n)
-        fitter = CrossFitter(
-            x, folds, weights=weights, clusters=clusters, n_jobs=self.n_jobs, keep_models=True
-        )
-        template = Problem(y, columns[:, self._t_kept], basis, weights)
-        result = cross_fit(
-            self._method, self._candidates(self._seed), y, t, self._t_kept, template, fitter
-        )
-        for outcome, members in zip(self.cate_output_names(), result.members, strict=True):
-            if members:
-                self._pools[outcome, len(self._splits)] = members
-        self._splits.append((folds, rows))
-        return result.nuisances, result.models, rows, result.scores
+        rng = self._random_state
+        folds = next(replay) if replay else _options.draw_folds(self, rng, Y, T, X, W, groups)
+        self._splits.append(folds)
+        clusters = None if groups is None else cluster_codes(groups)
+        data = replace(data, basis=self._ortho_learner_model_final.basis(X, n), clusters=clusters)
+        fit = fit_model(data, self._specification(folds), n_jobs=self.n_jobs, keep_models=True)
+        stages = [fit.refit(outcome).stage for outcome in y.reshape(n, -1).T]
+        for outcome, stage in zip(self.cate_output_names(), stages, strict=True):
+            self._pools[outcome, len(self._splits) - 1] = stage.members
+        self._tested_rows = fit.fitter.rows
+
+        models = [FoldStage(stages, fold, self._t_kept) for fold in range(len(folds))]
+        scores = [
+            model.score(y[i], t[i], W=x[i], sample_weight=None if weights is None else weights[i])
+            for model, (_, i) in zip(models, folds, strict=True)
+        ]
+        nuisances = Nuisances.of(y, data.t, [stage.predictions for stage in stages])
+        by_role = tuple(map(list, zip(*scores, strict=True)))
+        return nuisances, models, np.arange(n)[self._tested_rows], by_role
 
     def _fit_final(self, Y: Any, T: Any, **arrays: Any) -> None:
         if self._delegates:
@@ -304,14 +299,14 @@ class AugmentedLinearDML(LinearDML):
             t, m_hat = nuisances.t, nuisances.m_hat
             self._ortho_learner_model_final.restore(self._t_expand, np.shape(T)[1:])
             # The host drops untested rows from everything but the groups.
-            if arrays["groups"] is not None and self._tested_rows is not None:
+            if arrays["groups"] is not None:
                 arrays["groups"] = arrays["groups"][self._tested_rows]
         weights = np.ones(len(t))
         for name in ("sample_weight", "freq_weight"):
             weights = weights * (1 if arrays[name] is None else np.ravel(arrays[name]))
-        problem = Problem(Y, t, weights=weights)
+        data = Data(Y, t, weights=weights)
         check_treatment_model(t, m_hat)
-        tau = alignment(problem, m_hat)
+        tau = alignment(data, m_hat)
         self.alignment_ = float(tau[0]) if len(tau) == 1 else tau
         super()._fit_final(Y, T, **arrays)
 
@@ -364,7 +359,7 @@ class AugmentedLinearDML(LinearDML):
     @property
     def pool_summary_(self) -> pd.DataFrame | None:
         """Each pool member's out-of-fold losses and role; None without a pool."""
-        return pool_table(self._pools, ["outcome", "repetition"]) if self._pools else None
+        return pool_table(self._pools, ["outcome", "repetition"])
 
     @property
     def dowhy(self) -> Any:

@@ -10,24 +10,23 @@ from econml.utilities import get_input_columns
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from augmented_dml._core.linalg import independent_columns
-from augmented_dml._core.options import Method
-from augmented_dml._core.problem import (
+from augmented_dml._core.data import (
     Array,
+    Data,
     Indices,
     Predictions,
-    Problem,
     cluster_codes,
     normalise_weights,
 )
-from augmented_dml._core.scores import solve
-from augmented_dml._nuisance.analysis import Analysis, numeric_controls
-from augmented_dml._nuisance.crossfit import CrossFitter, Folds, draw_folds
-from augmented_dml._nuisance.estimators import seeded, unset_seeds
-from augmented_dml._nuisance.fitted import Fitted, Learner, predict_columns
-from augmented_dml._nuisance.sources import Sources
-from augmented_dml._nuisance.twins import regressor_twin
-from augmented_dml.econml import _host
+from augmented_dml._core.linalg import independent_columns
+from augmented_dml._core.scores import PARTIALLING_OUT
+from augmented_dml._core.solver import solve
+from augmented_dml._engine.analysis import Analysis, numeric_controls
+from augmented_dml._engine.fit import Specification, fit_model
+from augmented_dml._nuisance.estimators import predict_columns, seeded, unset_seeds
+from augmented_dml._nuisance.folds import Folds, draw_folds, unpack_folds
+from augmented_dml._nuisance.learners import Learner, Learners, OutOfFold
+from augmented_dml.econml import _host, _options
 from augmented_dml.econml._first_stage import Nuisances
 from augmented_dml.econml._linear_dml import AugmentedLinearDML
 from augmented_dml.errors import InputError
@@ -51,15 +50,11 @@ class _Data:
     """The arguments of ``fit`` as arrays, and what the first stage made of them."""
 
     raw: dict[str, Any]
-    x: Array
     outcomes: Array
-    template: Problem
+    template: Data
     expand: Array
     t: Array
     t_kept: Indices
-
-    def problem(self, outcome: int) -> Problem:
-        return replace(self.template, y=self.outcomes[:, outcome])
 
 
 def read_linear_dml(
@@ -71,10 +66,14 @@ def read_linear_dml(
     data = _read_data(fit, given)
     ours = isinstance(fit, AugmentedLinearDML) and not fit._delegates
     folds, stored, notes = _recover_folds(fit, data, seed, ours=ours)
-    template = data.template
-    fitter = CrossFitter(
-        data.x, folds, weights=template.weights, clusters=template.clusters, n_jobs=n_jobs
-    )
+    if ours:
+        plan = fit._specification(folds)
+    else:
+        # Unfitted copies of the models that the host selected.
+        m = Learner.of("model_t", seeded(fit.models_t[0][0], seed))
+        l = Learner.of("model_y", seeded(fit.models_y[0][0], seed))
+        plan = Specification(PARTIALLING_OUT, Learners.of(m, l), folds)
+    shared = fit_model(data.template, plan, n_jobs=n_jobs)
     names = [
         name
         for key in ("X", "W")
@@ -83,7 +82,7 @@ def read_linear_dml(
     ]
     coef = np.atleast_2d(fit.model_final_.coef_)
     cov = np.reshape(fit.model_final_._param_var, (len(coef), coef.shape[1], -1))
-    if template.basis is not None:
+    if data.template.basis is not None:
         notes.append("The effect varies with X; its average over these rows is audited.")
 
     if isinstance(fit._inference, BootstrapInference):
@@ -92,20 +91,14 @@ def read_linear_dml(
 
     analyses = []
     for i, outcome in enumerate(fit.cate_output_names()):
-        problem = data.problem(i)
-        if ours:
-            sources = fit._candidates(fit._seed).choose(fit._method, problem, fitter)
-            m, l, g = sources.m, sources.l, sources.g or regressor_twin(sources.l)
-        else:
-            m, l = (_fitted_learner(fit, role, seed) for role in ("model_t", "model_y"))
-            g = regressor_twin(l)
-            sources = Sources(Method.PARTIALLING_OUT, m, l, None)
-            if stored is not None:
-                sources = replace(sources, m=Fitted(stored[1]), l=Fitted(stored[0][:, [i]]))
-                fitter.remember(m, problem.t, stored[1])
-                fitter.remember(l, problem.y, stored[0][:, i])
+        again = shared.refit(data.outcomes[:, i])
+        if stored is not None:
+            l_hat, m_hat = OutOfFold(stored[0][:, [i]]), OutOfFold(stored[1])
+            again = again.refit(learners=Learners.of(m_hat, l_hat))
+            again.fitter.remember(m, again.data.t, m_hat.values)
+            again.fitter.remember(l, again.data.y, l_hat.values)
         for j, treatment in enumerate(treatments):
-            contrast = np.linalg.pinv(data.expand).T @ problem.average_effect(j)
+            contrast = np.linalg.pinv(data.expand).T @ again.data.average_effect(j)
             reported = float(contrast @ coef[i]), float(np.sqrt(contrast @ cov[i] @ contrast))
             analyses.append(
                 Analysis(
@@ -114,13 +107,9 @@ def read_linear_dml(
                     str(outcome),
                     str(treatment),
                     j,
-                    numeric_controls(names, data.x),
-                    problem,
-                    fitter,
-                    sources,
-                    m,
-                    l,
-                    g,
+                    numeric_controls(names, data.template.x),
+                    again,
+                    plan.own,
                     reported,
                     _refit_code(fit, data),
                     ignores_clusters=not (ours and fit._is_clustered),
@@ -158,14 +147,15 @@ def _read_data(fit: Any, given: dict[str, Any]) -> _Data:
     kept, expand = independent_columns(features, warn=False)
     t = t.reshape(n, -1)
     t_kept, t_expand = _host.treatment_columns(fit, t, warn=False)
-    template = Problem(
-        np.empty(n),
+    template = Data(
+        y,
         t[:, t_kept],
+        x,
         None if raw["X"] is None else features[:, kept],
         None if raw["sample_weight"] is None else normalise_weights(raw["sample_weight"], n),
         None if raw["groups"] is None else cluster_codes(raw["groups"]),
     )
-    return _Data(raw, x, y.reshape(n, -1), template, np.kron(t_expand, expand), t, t_kept)
+    return _Data(raw, y.reshape(n, -1), template, np.kron(t_expand, expand), t, t_kept)
 
 
 def _recover_folds(
@@ -176,17 +166,17 @@ def _recover_folds(
     verified = False
     # The audit may be given groups that the fit was not.
     for groups in [data.raw["groups"]] + [None] * (clusters is not None):
-        splits = _replay(fit, data, groups)
+        splits = [*map(unpack_folds, fit._packed_splits)] if ours else _replay(fit, data, groups)
         arrays = _stored_nuisances(fit, data, splits, ours=ours)
         if arrays is not None and _reproduces(fit, data, arrays):
             verified = True
             train, test = splits[0][0]
             if clusters is None or not np.isin(clusters[test], clusters[train]).any():
                 notes = ["The first of the fit's splits is audited."] * (ours and len(splits) > 1)
-                return splits[0], None if ours else (arrays.baselines, arrays.m_hat), notes
+                return splits[0], None if ours else (arrays.offsets, arrays.m_hat), notes
     if not verified:
-        _check_plausible(fit, data)
-    folds = draw_folds(len(data.x), max(len(fit.models_y[0]), 2), seed, clusters)
+        _check_plausible(fit, data, ours=ours)
+    folds = draw_folds(len(data.template.x), max(len(fit.models_y[0]), 2), seed, clusters)
     if not ours and not verified and fit._cached_values is not None:
         y_left, t_left = (r.reshape(len(r), -1) for r in fit._cached_values.nuisances)
         if y_left.shape == data.outcomes.shape:
@@ -197,15 +187,15 @@ def _recover_folds(
 
 
 def _replay(fit: Any, data: _Data, groups: Any) -> list[Folds]:
-    """The folds that the fit's seed gives. Without a seed they are almost surely wrong."""
+    """The folds that a stock fit's seed gives. Without a seed they are almost surely wrong."""
     stand_in = copy.copy(fit)
     stand_in.cv = copy.deepcopy(fit.cv)
-    stand_in._random_state = check_random_state(copy.deepcopy(fit.random_state or 0))
+    rng = check_random_state(copy.deepcopy(fit.random_state or 0))
     Y, T, X, W = (data.raw[key] for key in ("Y", "T", "X", "W"))
     if getattr(fit.cv, "shuffle", False) and fit.cv.random_state is None:
         return []
     try:
-        return [_host.draw_folds(stand_in, Y, T, X, W, groups)[0] for _ in fit.models_y]
+        return [_options.draw_folds(stand_in, rng, Y, T, X, W, groups) for _ in fit.models_y]
     except (TypeError, ValueError, IndexError):
         # The splitter rejects these groups, or their absence.
         return []
@@ -220,13 +210,13 @@ def _stored_nuisances(
         splits, fit.models_nuisance_, fit.models_y, fit.models_t, strict=False
     ):
         order = np.concatenate([test for _, test in folds])
-        if len(folds) != len(stages):
+        if len(folds) != len(stages) or order.max() >= len(data.outcomes):
             return None
-        if len(order) < len(data.x):
+        if len(order) < len(data.template.x):
             raise InputError("The fit's folds leave rows untested. Audit a fit with cv=5.")
         parts = []
         for (_, test), stage, model_y, model_t in zip(folds, stages, of_y, of_t, strict=True):
-            y, t, x = data.outcomes[test], data.t[test], data.x[test]
+            y, t, x = data.outcomes[test], data.t[test], data.template.x[test]
             if ours:
                 parts.append(stage.predict(y, t, W=x))
             else:
@@ -241,33 +231,27 @@ def _stored_nuisances(
 
 
 def _reproduces(fit: Any, data: _Data, arrays: Nuisances) -> bool:
-    method = getattr(fit, "_method", Method.PARTIALLING_OUT)
+    method = getattr(fit, "_method", PARTIALLING_OUT)
     for i, reported in enumerate(np.atleast_2d(fit.model_final_.coef_)):
-        problem = replace(data.problem(i), clusters=None)
-        solution = solve(method, problem, arrays.unpack(i, problem.basis)[1])
+        one = replace(data.template, y=data.outcomes[:, i], clusters=None)
+        solution = solve(method, one, arrays.unpack(i, one.basis)[1])
         gap = np.linalg.pinv(data.expand) @ reported - solution.theta
         if (np.abs(gap) > 1e-6 * solution.se).any():
             return False
     return True
 
 
-def _check_plausible(fit: Any, data: _Data) -> None:
+def _check_plausible(fit: Any, data: _Data, *, ours: bool) -> None:
     """Refuse data that the fit cannot have seen, where its folds could not be replayed."""
-    if isinstance(fit.random_state, int) and isinstance(fit.cv, int):
+    if ours or (isinstance(fit.random_state, int) and isinstance(fit.cv, int)):
         raise InputError(_OTHER_DATA)
     # The models were trained on most of these rows, so they must score about as well as they did.
     stage = fit.models_nuisance_[0][0]
     y, t = _host.encode(fit, data.raw["Y"], data.raw["T"])
-    scores = stage.score(y, t, W=data.x, sample_weight=data.template.weights)
+    scores = stage.score(y, t, W=data.template.x, sample_weight=data.template.weights)
     for score, recorded in zip(scores, fit.nuisance_scores_, strict=True):
         if score is not None and 1 - score > 1.5 * (1 - min(recorded[0])) + 0.01:
             raise InputError(_OTHER_DATA)
-
-
-def _fitted_learner(fit: Any, role: str, seed: int) -> Learner:
-    """An unfitted copy of the model that the host selected."""
-    models = fit.models_t if role == "model_t" else fit.models_y
-    return Learner.of(role, seeded(models[0][0], seed))
 
 
 def _unseeded(fit: Any) -> list[Learner]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from augmented_dml._core.problem import Array, Indices
+from augmented_dml._core.data import Array, Indices
 from augmented_dml._core.variance import standard_error
 
 # With fewer effective rows near a dose, its band cannot be estimated.

@@ -1,18 +1,19 @@
 """The R-learner of Nie and Wager (2021)."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from augmented_dml._core.problem import Array, normalise_weights
-from augmented_dml._nuisance.crossfit import CrossFitter
+from augmented_dml._core.data import Array, Data, normalise_weights
 from augmented_dml._nuisance.estimators import (
     Estimator,
     RandomState,
     predicts_classes,
     weight_keyword,
 )
+from augmented_dml._nuisance.folds import Folds
 from augmented_dml.errors import InputError
 from augmented_dml.learners._residuals import ResidualLearner, average_prediction, vector
 
@@ -92,15 +93,16 @@ class RLearner(ResidualLearner):
         super().__init__(model_y, model_t, model_final, cv, random_state, n_jobs)
         self.dose_dependent = dose_dependent
 
-    def _fit_final(self, y: Array, t: Array, fitter: CrossFitter) -> None:
+    def _fit_final(self, data: Data, folds: Folds) -> None:
+        y, t = data.y, data.t[:, 0]
         # The R-loss is the weighted squared error of the ratio of the two residuals.
         v = t - self.m_hat_
         floor = _FLOOR * np.sqrt(np.mean(v**2))
         target, weights = (y - self.l_hat_) / np.copysign(np.abs(v).clip(min=floor), v), v**2
         self._uses_dose = self.dose_dependent
-        features = np.column_stack([fitter.x, t]) if self._uses_dose else fitter.x
-        chooser = self._fitter(features, fitter.folds, fitter.clusters, weights)
-        model = self._choose(chooser, "model_final", self.model_final, target).for_fold(0)
+        features = np.column_stack([data.x, t]) if self._uses_dose else data.x
+        final = replace(data, y=target, x=features, weights=weights)
+        model = self._choose_final(final, folds)[0].for_fold(0)
         if predicts_classes(model):
             raise InputError(
                 "model_final is a classifier, but an effect has no classes. Use a regressor."

@@ -1,6 +1,8 @@
 """The first stage that both learners share."""
 
 import copy
+from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -11,15 +13,22 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from augmented_dml._core.identification import check_data, check_treatment_model
-from augmented_dml._core.problem import Array, Indices, Problem, cluster_codes
+from augmented_dml._core.data import Array, Data, Indices, cluster_codes
+from augmented_dml._core.scores import PARTIALLING_OUT
+from augmented_dml._engine.fit import Fit, Specification, fit_model
 from augmented_dml._fits import read_fit
-from augmented_dml._nuisance.crossfit import CrossFitter, Folds, draw_folds
-from augmented_dml._nuisance.estimators import Estimator, RandomState, integer_seed, seeded
-from augmented_dml._nuisance.fitted import Fitted, Learner, predict_columns
-from augmented_dml._nuisance.pool import pool_learners
-from augmented_dml._nuisance.progress import progress
-from augmented_dml._nuisance.state import all_or_nothing
+from augmented_dml._nuisance.crossfit import CrossFitter
+from augmented_dml._nuisance.estimators import (
+    Estimator,
+    RandomState,
+    integer_seed,
+    predict_columns,
+    seeded,
+)
+from augmented_dml._nuisance.folds import Folds, checked_folds, draw_folds
+from augmented_dml._nuisance.learners import Learner, Learners, OutOfFold, Source, pool_learners
+from augmented_dml._progress import progress
+from augmented_dml._state import all_or_nothing
 from augmented_dml.errors import InputError
 
 Self = TypeVar("Self", bound="ResidualLearner")
@@ -61,16 +70,15 @@ class ResidualLearner(BaseEstimator):
             self._seed = integer_seed(copy.deepcopy(self.random_state))
             x = self._controls(x, reset=True)
             y, t = vector("y", y, len(x)), vector("t", t, len(x))
-            check_data(Problem(y, t[:, None]), x)
             if groups is not None and len(groups) != len(x):
                 raise InputError(f"groups must hold one label for each of {len(x)} rows.")
             clusters = None if groups is None else cluster_codes(groups)
-            fitter = self._fitter(x, self._folds(x, t, clusters), clusters)
-            if not isinstance(fitter.rows, slice):
+            m, l = (self._candidates(role) for role in ("model_t", "model_y"))
+            plan = Specification(PARTIALLING_OUT, Learners(m, l), self._folds(x, t, clusters))
+            fit = self._first_stage(Data(y, t[:, None], x, clusters=clusters), plan)
+            if not isinstance(fit.fitter.rows, slice):
                 raise InputError("cv must test every row once. Use an integer or KFold.")
-            l = self._cross_fit(fitter, "model_y", self.model_y, y)
-            m = self._cross_fit(fitter, "model_t", self.model_t, t)
-            return self._finish(y, t, fitter, l, m)
+            return self._finish(fit)
 
     @classmethod
     def from_fit(
@@ -95,72 +103,62 @@ class ResidualLearner(BaseEstimator):
         self._seed = integer_seed(copy.deepcopy(self.random_state))
         data = {"Y": Y, "T": T, "X": X, "W": W, "groups": groups}
         analysis, *others = read_fit(fit, data, seed=self._seed, n_jobs=self.n_jobs)
-        problem = analysis.problem
-        if others or problem.weights is not None:
+        source, plan = analysis.fit, analysis.fit.specification
+        if others or source.data.weights is not None:
             raise InputError("from_fit needs a fit with one treatment, one outcome and no weights.")
-        x = self._controls(analysis.fitter.x, reset=True)
-        fitter = self._fitter(x, analysis.fitter.folds, problem.clusters)
+        x = self._controls(source.data.x, reset=True)
+        fit = self._first_stage(replace(source.data, x=x, basis=None), plan)
+
+        def with_models(own: Sequence[Source], target: Array, values: Array) -> OutOfFold:
+            """The fit's predictions, with models that extend them to new rows."""
+            if source.stage.members or not own:
+                own, target = pool_learners("auto", self._seed), values
+            (models,) = fit.fitter.predict((fit.fitter.best(own, target), target))
+            return replace(models, values=values.reshape(-1, 1))
+
         with progress("Fitting"):
-            stage, solution = analysis.sources.estimate(problem, analysis.fitter)
-            m_hat = stage.m.values[:, 0]
-            l_hat: Array
-            if analysis.sources.pool or stage.l is None:
-                indirect = problem.interact(stage.m.values) @ solution.theta
-                l_hat = solution.g_hat(problem, stage.predictions) + indirect
-            else:
-                l_hat = stage.l.values[:, 0]
+            stage = source.stage
+            l_hat = (
+                source.l_hat(stage.m.values) if stage.members or stage.l is None else stage.l.values
+            )
+            m = with_models(analysis.learners.m, fit.data.t, stage.m.values)
+            l = with_models(analysis.learners.l, fit.data.y, l_hat)
+            return self._finish(
+                fit.refit(score=PARTIALLING_OUT, learners=Learners.of(m, l), pool=())
+            )
 
-            def with_models(learner: Learner | None, target: Array, values: Array) -> Fitted:
-                """The fit's predictions, with models that extend them to new rows."""
-                if learner is None or analysis.sources.pool:
-                    models = self._cross_fit(fitter, "", None, values).models
-                else:
-                    models = fitter.predict((learner, target))[0].models
-                return Fitted(values[:, None], models)
+    def _first_stage(self, data: Data, plan: Specification) -> Fit:
+        return fit_model(data, plan, n_jobs=self.n_jobs, keep_models=True)
 
-            y, t = problem.y, problem.t[:, 0]
-            l, m = with_models(analysis.l, y, l_hat), with_models(analysis.m, t, m_hat)
-            return self._finish(y, t, fitter, l, m)
-
-    def _finish(self: Self, y: Array, t: Array, fitter: CrossFitter, l: Fitted, m: Fitted) -> Self:
-        check_treatment_model(t[:, None], m.values)
-        assert l.models is not None
-        assert m.models is not None
-        self._l_models, self._m_models = l.models, m.models
+    def _finish(self: Self, fit: Fit) -> Self:
+        l, m = fit.stage.offset, fit.stage.m
+        self._l_models, self._m_models = l.models or [], m.models or []
         self.l_hat_, self.m_hat_ = l.values[:, 0], m.values[:, 0]
-        self._fit_final(y, t, fitter)
+        self._fit_final(fit.data, fit.specification.folds)
         return self
 
-    def _fit_final(self, y: Array, t: Array, fitter: CrossFitter) -> None:
+    def _fit_final(self, data: Data, folds: Folds) -> None:
         raise NotImplementedError
 
-    def _fitter(
-        self, x: Array, folds: Folds, clusters: Indices | None, weights: Array | None = None
-    ) -> CrossFitter:
-        return CrossFitter(
-            x, folds, weights=weights, clusters=clusters, n_jobs=self.n_jobs, keep_models=True
-        )
+    def _choose_final(self, data: Data, folds: Folds) -> tuple[Learner, CrossFitter]:
+        """The best final model of ``data.y``, and the cross-fitter that has tried it."""
+        fitter = CrossFitter(data, folds, n_jobs=self.n_jobs, keep_models=True)
+        return fitter.best(self._candidates("model_final"), data.y), fitter
 
     def _folds(self, x: Array, t: Array, clusters: Indices | None) -> Folds:
         if isinstance(self.cv, Integral):
             return draw_folds(len(x), int(self.cv), self._seed, clusters)
-        splits = check_cv(self.cv).split(x, t, None if clusters is None else clusters[:, 0])
-        return [(np.asarray(train), np.asarray(test)) for train, test in splits]
+        groups = None if clusters is None else clusters[:, 0]
+        return checked_folds(check_cv(self.cv).split(x, t, groups), len(x))
 
-    def _choose(
-        self, fitter: CrossFitter, role: str, model: Estimator | None, target: Array
-    ) -> Learner:
-        """The user's learner, or else the library's best out of fold."""
+    def _candidates(self, role: str) -> list[Learner]:
+        """The user's learner, or else the library."""
+        model = getattr(self, role)
         if model is None:
-            return fitter.best(pool_learners("auto", self._seed), target)
+            return pool_learners("auto", self._seed)
         if not hasattr(model, "fit") or isinstance(model, type):
             raise InputError(f"{role} must be a scikit-learn estimator or None, not {model!r}.")
-        return Learner.of(role, seeded(model, self._seed))
-
-    def _cross_fit(
-        self, fitter: CrossFitter, role: str, model: Estimator | None, target: Array
-    ) -> Fitted:
-        return fitter.predict((self._choose(fitter, role, model, target), target))[0]
+        return [Learner.of(role, seeded(model, self._seed))]
 
     def _check_fitted(self) -> None:
         check_is_fitted(self, "m_hat_")

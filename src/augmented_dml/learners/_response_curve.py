@@ -1,6 +1,7 @@
 """A response that may bend with the dose."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.stats import norm
 
-from augmented_dml._core.problem import Array, Indices
+from augmented_dml._core.data import Array, Data, Indices
 from augmented_dml._core.variance import standard_error
-from augmented_dml._nuisance.crossfit import CrossFitter
-from augmented_dml._nuisance.fitted import predict_columns
+from augmented_dml._nuisance.estimators import predict_columns
+from augmented_dml._nuisance.folds import Folds
 from augmented_dml.errors import InputError, SupportWarning
 from augmented_dml.learners._band import Correction, bandwidth, inverse_density
 from augmented_dml.learners._residuals import ResidualLearner, average_prediction, vector
@@ -58,20 +59,15 @@ class ResponseCurve(ResidualLearner):
     [-2.  2.]
     """
 
-    def _fit_final(self, y: Array, t: Array, fitter: CrossFitter) -> None:
-        self._x, self._t, self._folds_used, self._clusters = (
-            fitter.x,
-            t,
-            fitter.folds,
-            fitter.clusters,
-        )
+    def _fit_final(self, data: Data, folds: Folds) -> None:
+        y, t = data.y, data.t[:, 0]
+        self._x, self._t, self._folds_used, self._clusters = data.x, t, folds, data.clusters
         self._sees_dose = self.model_final is None
         self._v = t - self.m_hat_
         self._v_range = np.quantile(self._v, SUPPORT)
-        final = self._fitter(
-            self._features(t, fitter.x, self.m_hat_), fitter.folds, fitter.clusters
-        )
-        fitted = self._cross_fit(final, "model_final", self.model_final, y - self.l_hat_)
+        final = replace(data, y=y - self.l_hat_, x=self._features(t, data.x, self.m_hat_))
+        learner, fitter = self._choose_final(final, folds)
+        (fitted,) = fitter.predict((learner, final.y))
         assert fitted.models is not None
         self._f_models = fitted.models
         self._residual = y - self.l_hat_ - fitted.values[:, 0]

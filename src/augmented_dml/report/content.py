@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from augmented_dml._audit.records import EffectAudit, Finding, Measure
+from augmented_dml.report.records import EffectAudit, Finding, Measure
 
 SCOPE = (
     "This audit compares the models that were tried. It does not test for unmeasured confounding, "

@@ -3,17 +3,13 @@
 import base64
 import io
 import warnings
-from typing import TYPE_CHECKING
 
 import jinja2
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from augmented_dml._audit.records import EffectAudit
 from augmented_dml.report import content, plots
-
-if TYPE_CHECKING:
-    from augmented_dml._audit.result import Audit
+from augmented_dml.report.records import AuditRecord, EffectAudit
 
 
 def _picture(name: str, effect: EffectAudit, height: float) -> str:
@@ -28,7 +24,7 @@ def _picture(name: str, effect: EffectAudit, height: float) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-def page(audit: "Audit", *, whole: bool = True) -> str:
+def page(audit: AuditRecord, *, whole: bool = True) -> str:
     """The whole document, or only the part to show in a notebook."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("augmented_dml.report"),

@@ -1,11 +1,7 @@
 """The audit as LaTeX, for a document that loads ``booktabs``."""
 
-from typing import TYPE_CHECKING
-
 from augmented_dml.report import content
-
-if TYPE_CHECKING:
-    from augmented_dml._audit.result import Audit
+from augmented_dml.report.records import AuditRecord
 
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -46,7 +42,7 @@ def _table(section: content.Section) -> list[str]:
     ]
 
 
-def fragment(audit: "Audit") -> str:
+def fragment(audit: AuditRecord) -> str:
     """The verdict, its reasons and the tables."""
     lines = []
     for effect in audit.effects:

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -10,9 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from augmented_dml.report import content
-
-if TYPE_CHECKING:
-    from augmented_dml._audit.result import Audit
+from augmented_dml.report.records import AuditRecord
 
 _STYLES = {"sensitive": "bold red", "inconclusive": "bold yellow", "no sensitivity found": "bold"}
 
@@ -30,7 +27,7 @@ def _table(section: content.Section) -> Table:
     return table
 
 
-def _parts(audit: "Audit") -> Iterator[RenderableType | list[str]]:
+def _parts(audit: AuditRecord) -> Iterator[RenderableType | list[str]]:
     for effect in audit.effects:
         yield _text(f"{content.title(effect)}: {effect.verdict}", _STYLES[effect.verdict])
         yield _text(" ".join(content.headline(effect)))
@@ -49,7 +46,7 @@ def _parts(audit: "Audit") -> Iterator[RenderableType | list[str]]:
     yield _text(content.SCOPE, "dim")
 
 
-def show(audit: "Audit", console: Console) -> None:
+def show(audit: AuditRecord, console: Console) -> None:
     """Print the report."""
     for part in _parts(audit):
         if isinstance(part, list):
@@ -60,7 +57,7 @@ def show(audit: "Audit", console: Console) -> None:
             console.print(part)
 
 
-def plain_text(audit: "Audit") -> str:
+def plain_text(audit: AuditRecord) -> str:
     """The report without colour."""
     buffer = io.StringIO()
     show(audit, Console(file=buffer, width=100, color_system=None, force_jupyter=False))

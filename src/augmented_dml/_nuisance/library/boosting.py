@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from augmented_dml._core.problem import Array
+from augmented_dml._core.data import Array
 from augmented_dml._nuisance.estimators import Estimator
 from augmented_dml._nuisance.library.base import LibraryRegressor
 

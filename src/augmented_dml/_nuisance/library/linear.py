@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lasso_path
 
-from augmented_dml._core.problem import Array
+from augmented_dml._core.data import Array
 from augmented_dml._nuisance.library.base import LibraryRegressor
 
 _PENALTIES = 25

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from augmented_dml._core.problem import Array, Indices
+from augmented_dml._core.data import Array, Indices
 from augmented_dml._nuisance.library.base import LibraryRegressor, subsample
 
 _KNOTS = 8

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 from scipy.special import expit
 
-from augmented_dml._core.problem import Array
+from augmented_dml._core.data import Array
 from augmented_dml._nuisance.library.base import LibraryRegressor, subsample
 
 # Terms are chosen on at most this many rows; coefficients and thresholds use all.

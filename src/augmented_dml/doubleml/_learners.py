@@ -1,21 +1,21 @@
-"""From DoubleML's learners, parameters and external predictions to what the core fits."""
+"""From DoubleML's learners, parameters and external predictions to a specification."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from augmented_dml._core.options import Method
-from augmented_dml._core.problem import Array, Problem
-from augmented_dml._core.scores import Coefficients
+from augmented_dml._core.data import Array
+from augmented_dml._core.scores import Score
+from augmented_dml._engine.fit import Specification
 from augmented_dml._nuisance.estimators import Estimator, same_learner, seeded
-from augmented_dml._nuisance.fitted import Fitted, Learner
-from augmented_dml._nuisance.sources import Sources
-from augmented_dml._nuisance.stages import FoldModels
+from augmented_dml._nuisance.folds import Folds
+from augmented_dml._nuisance.learners import Learner, Learners, OutOfFold
 from augmented_dml._nuisance.twins import as_regressor
 from augmented_dml.doubleml._host import is_placeholder
 from augmented_dml.errors import InputError
+
+ROLES = ("ml_m", "ml_l", "ml_g")
 
 
 def learner(model: Any, name: str, treatment: str, rep: int, seed: int | None) -> Learner | None:
@@ -48,34 +48,33 @@ def _configured(estimator: Estimator, params: dict[str, Any]) -> Estimator:
     return clone(estimator).set_params(**clone(params, safe=False)) if params else estimator
 
 
-def gather(
-    method: Method,
+def specify(
+    score: Score,
     learners: dict[str, Learner | None],
     external: dict[str, Array | None],
     pool: list[Learner],
-) -> Sources:
+    folds: Folds,
+) -> Specification:
     """Prefer external predictions to learners, and refuse when the score lacks something."""
-    given = {name: Fitted(v[:, None]) for name, v in external.items() if v is not None}
-    m, l, g = (given.get(name, learners.get(name)) for name in ("ml_m", "ml_l", "ml_g"))
+    given = {name: OutOfFold(v[:, None]) for name, v in external.items() if v is not None}
+    m, l, g = (given.get(name, learners.get(name)) for name in ROLES)
     if "ml_g" in given:
-        if pool or not method.fits_g:
+        if pool or not score.fits_g:
             raise InputError(
                 "External predictions of ml_g are used as they are, which leaves nothing for "
                 f"{'a pool' if pool else 'outcome_mode=l'} to do. Drop one or the other."
             )
-        method, l = method.given_g(), given.get("ml_l")
-    needs_l = not method.fits_g and "ml_g" not in given
-    needs_l |= method is Method.IV_ONE_STEP and "ml_g" not in given
-    if m is None or (needs_l and l is None):
+        score, l = score.given_g(), given.get("ml_l")
+    if m is None or (l is None and score.offset != "g" and "ml_g" not in given):
         name = "ml_m" if m is None else "ml_l"
         raise InputError(f"{name} is a dummy learner. Pass its external_predictions to fit().")
-    if method.fits_g and g is None and not pool:
+    if score.fits_g and g is None and not pool:
         raise InputError(
-            f"The score {method.value!r} needs g, which predictions of ml_l = E[Y|X] do not give. "
+            f"The score {score.name!r} needs g, which predictions of ml_l = E[Y|X] do not give. "
             "Pass a real ml_g learner or external predictions of ml_g; or accept the loss of "
             "double robustness with score='partialling out'."
         )
-    return Sources(method, m, l, g, pool)
+    return Specification(score, Learners.of(m, l, g), folds, pool)
 
 
 def check_external(external: dict[str, Array | None]) -> None:
@@ -86,22 +85,3 @@ def check_external(external: dict[str, Array | None]) -> None:
                 f"The external predictions of {name} are not finite in "
                 f"{np.count_nonzero(~np.isfinite(values))} rows. Predict every row out of fold."
             )
-
-
-@dataclass(frozen=True)
-class OutcomeModel:
-    """One fold's model of g in g mode; it reproduces ``predictions["ml_g"]``."""
-
-    models: FoldModels
-    coefficients: Coefficients
-
-    @property
-    def learner_(self) -> Estimator:
-        """The outcome learner itself, as fitted to Y − θ̂T."""
-        return self.models.baseline[0]
-
-    def predict(self, X: Any) -> Array:
-        """The learner's prediction plus the final regression's fitted controls."""
-        predictions = self.models.predict(np.asarray(X))
-        untreated = Problem(np.zeros(len(X)), np.zeros((len(X), 1)))
-        return self.coefficients.g_hat(untreated, predictions)

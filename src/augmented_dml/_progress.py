@@ -3,16 +3,15 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from augmented_dml._tally import watcher
+
 # Work that ends within this many seconds shows nothing.
 DELAY = 1.0
-
-Item = TypeVar("Item")
 
 
 class _Bar:
@@ -34,7 +33,7 @@ class _Bar:
         self.total = 0
         self.shows_at = time.monotonic() + DELAY
 
-    def track(self, items: Sequence[Item]) -> Iterator[Item]:
+    def track(self, items: Sequence[Any]) -> Iterator[Any]:
         self.total += len(items)
         self.display.update(self.task, total=self.total)
         for item in items:
@@ -44,30 +43,21 @@ class _Bar:
             self.display.advance(self.task)
 
 
-_current: ContextVar[_Bar | None] = ContextVar("progress", default=None)
-
-
 @contextmanager
 def progress(description: str) -> Iterator[None]:
     """Count the fits made inside the block on one bar. Nested blocks share the outermost."""
     console = Console(stderr=True)
-    if _current.get() is not None or not (console.is_jupyter or console.file.isatty()):
+    if watcher.get() is not iter or not (console.is_jupyter or console.file.isatty()):
         yield
         return
     if console.is_jupyter:
         # Rich's own notebook display needs ipywidgets; a line that rewrites itself does not.
         console = Console(stderr=True, force_jupyter=False, force_terminal=True)
     bar = _Bar(console, description)
-    token = _current.set(bar)
+    token = watcher.set(bar.track)
     try:
         yield
     finally:
-        _current.reset(token)
+        watcher.reset(token)
         if bar.display.live.is_started:
             bar.display.stop()
-
-
-def track(items: Sequence[Item]) -> Iterator[Item]:
-    """Yield the items, counting each on the current bar if there is one."""
-    bar = _current.get()
-    return iter(items) if bar is None else bar.track(items)

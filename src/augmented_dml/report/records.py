@@ -1,7 +1,7 @@
 """What an audit finds, as frozen records. Their fields are the keys of the JSON format."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 Verdict = Literal["sensitive", "inconclusive", "no sensitivity found"]
 
@@ -154,3 +154,50 @@ class EffectAudit:
     def weakest_model(self) -> ModelCheck:
         """The treatment model if it is beaten, since the hosts rest on it; else the worse one."""
         return self.models[0] if self.models[0].beaten else max(self.models, key=lambda m: m.z)
+
+
+@dataclass(frozen=True, repr=False)
+class AuditRecord:
+    """The audit of each treatment, with the most worrying one as its headline."""
+
+    effects: tuple[EffectAudit, ...]
+    seed: int
+    versions: dict[str, str]
+
+    @property
+    def _worst(self) -> EffectAudit:
+        return min(self.effects, key=lambda effect: get_args(Verdict).index(effect.verdict))
+
+    @property
+    def verdict(self) -> Verdict:
+        """``"sensitive"``, ``"inconclusive"`` or ``"no sensitivity found"``."""
+        return self._worst.verdict
+
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        """The verdict on each treatment; with several outcomes, keys read ``"T on Y"``."""
+        several = len({effect.outcome for effect in self.effects}) > 1
+        return {
+            f"{e.treatment} on {e.outcome}" if several else e.treatment: e.verdict
+            for e in self.effects
+        }
+
+    @property
+    def reported(self) -> Estimate:
+        """The estimate under audit."""
+        return self._worst.reported
+
+    @property
+    def challenger(self) -> Estimate:
+        """The pool's estimate. It predicts better, which does not make it correct."""
+        return self._worst.challenger
+
+    @property
+    def move(self) -> Move:
+        """How far the estimate moves under the challenger."""
+        return self._worst.move
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """The separate findings that fired, over all treatments."""
+        return tuple(finding for effect in self.effects for finding in effect.findings)

@@ -10,8 +10,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from augmented_dml._core.problem import Array
-from augmented_dml._nuisance.analysis import Control
+from augmented_dml._core.data import Array, Control
 from augmented_dml.errors import InputError
 
 MAX_LEVELS = 100

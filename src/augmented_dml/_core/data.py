@@ -1,4 +1,4 @@
-"""The data of one estimation problem, and the predictions that its final stage uses."""
+"""The data of one estimate, and the predictions that its final stage uses."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
@@ -13,7 +13,7 @@ Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
-class Problem:
+class Data:
     """The model Y = β′(φ(X) ⊗ T) + g(X) + U, and how its rows were sampled.
 
     Attributes
@@ -21,6 +21,8 @@ class Problem:
     y : (n,)
     t : (n, q)
         Treatments, or the indicators of a treatment's levels.
+    x : (n, controls), optional
+        What the learners see. The final stage does not need it.
     basis : (n, p), optional
         φ(X), of full rank. None stands for a constant effect.
     weights : (n,), optional
@@ -33,6 +35,7 @@ class Problem:
 
     y: Array
     t: Array
+    x: Any = None
     basis: Array | None = None
     weights: Array | None = None
     clusters: Indices | None = None
@@ -40,9 +43,14 @@ class Problem:
     within_variance: Array | None = None
 
     @property
-    def doses(self) -> Array:
+    def phi_t(self) -> Array:
         """The (n, q·p) columns φⱼ·T, whose coefficients are the effect."""
         return self.interact(self.t)
+
+    @property
+    def w(self) -> Array:
+        """The weights, or ones."""
+        return np.ones(len(self.y)) if self.weights is None else self.weights
 
     def interact(self, columns: Array) -> Array:
         """Multiply each column by each φⱼ, with j varying fastest."""
@@ -61,37 +69,46 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class Control:
+    """A control as its user knows it. A categorical one holds positions in ``levels``."""
+
+    name: str
+    values: Array
+    levels: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
 class Predictions:
     """Out-of-fold predictions.
 
     Attributes
     ----------
     m_hat : (n, q)
-    baseline : (n,)
+    offset : (n,)
         What the score subtracts from Y: ℓ̂, or an estimate of g.
-    slopes : (n, q·p), or (n, 0) outside g mode
-        G(φⱼ·T), the direction in which a wrong β moves the baseline.
-    rivals : (n, q·members), or (n, 0) without a pool
+    g_of_t : (n, q·p), or (n, 0) outside g mode
+        G(φⱼ·T), the direction in which a wrong β moves the offset.
+    pool_of_t : (n, q·members), or (n, 0) without a pool
         Every pool member's prediction of T.
-    echo : (n, q·p), optional
+    g_of_z : (n, q·p), optional
         G(z), where z is the score's instrument. Row i's noise reaches the other folds through
         G, so its full effect on the score is (zᵢ − G(z)ᵢ)·eᵢ. It changes only the variance.
     """
 
     m_hat: Array
-    baseline: Array
-    slopes: Array
-    rivals: Array
-    echo: Array | None = None
+    offset: Array
+    g_of_t: Array
+    pool_of_t: Array
+    g_of_z: Array | None = None
 
     @classmethod
-    def of(cls, m_hat: Array, baseline: Array) -> "Predictions":
-        """Predictions with no slopes and no rivals."""
-        nothing = np.empty((len(baseline), 0))
-        return cls(m_hat, baseline, nothing, nothing)
+    def of(cls, m_hat: Array, offset: Array) -> "Predictions":
+        """Predictions outside the g mode."""
+        nothing = np.empty((len(offset), 0))
+        return cls(m_hat, offset, nothing, nothing)
 
 
-Record = TypeVar("Record", Problem, Predictions)
+Record = TypeVar("Record", Data, Predictions)
 
 
 def take(record: Record, rows: Indices | slice) -> Record:

@@ -6,21 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from augmented_dml._core.problem import Array, Problem
-from augmented_dml._nuisance.crossfit import CrossFitter
-from augmented_dml._nuisance.fitted import Learner
-from augmented_dml._nuisance.sources import Sources
+from augmented_dml._core.data import Array, Control
+from augmented_dml._engine.fit import Fit
+from augmented_dml._nuisance.learners import Learner, Learners
 
 Origin = Literal["DoubleML", "EconML", "table", "predictions"]
-
-
-@dataclass(frozen=True)
-class Control:
-    """A control as its user knows it. A categorical one holds positions in ``levels``."""
-
-    name: str
-    values: Array
-    levels: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -32,17 +22,15 @@ class Analysis:
     estimator : str
         The class or the procedure, for reports.
     position : int
-        The treatment's column in ``problem.t``.
-    fitter : CrossFitter
-        Holds the controls and the folds, and remembers the stored predictions.
-    sources : Sources
-        What reproduces the estimate.
-    m, l, g : Learner, optional
-        The user's learners, where they can be fitted again.
+        The treatment's column in ``data.t``.
+    fit : Fit
+        Reproduces the estimate, from stored predictions where there are any.
+    learners : Learners
+        The user's own learner of each role, where it can be fitted again.
     reported : (estimate, standard error), optional
-        None if nothing was reported beyond what ``sources`` gives.
+        None if nothing was reported beyond what ``fit`` gives.
     ignores_clusters : bool
-        Whether the reported error ignores the clusters in ``problem``.
+        Whether the reported error ignores the data's clusters.
     repetitions : sequence of float
         The estimates of the fit's own repeated splits.
     unseeded : sequence of Learner
@@ -57,12 +45,8 @@ class Analysis:
     treatment: str
     position: int
     controls: Sequence[Control]
-    problem: Problem
-    fitter: CrossFitter
-    sources: Sources
-    m: Learner | None
-    l: Learner | None
-    g: Learner | None
+    fit: Fit
+    learners: Learners
     reported: tuple[float, float] | None
     refit: str
     ignores_clusters: bool = False
@@ -73,7 +57,7 @@ class Analysis:
     @property
     def contrast(self) -> Array:
         """The a for which a′θ is the audited effect."""
-        return self.problem.average_effect(self.position)
+        return self.fit.data.average_effect(self.position)
 
 
 def numeric_controls(names: Sequence[object], x: Any) -> list[Control]:

@@ -1,49 +1,21 @@
-"""From a table with column names to analyses."""
+"""Which column of a table is what, and the data that they make."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
-from sklearn.linear_model import LassoCV, LinearRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-from augmented_dml._audit.columns import Table
+from augmented_dml._core.data import Array, Control, Indices, cluster_codes, normalise_weights
 from augmented_dml._core.identification import check_rows
-from augmented_dml._core.options import Method
-from augmented_dml._core.problem import Array, Indices, Problem, cluster_codes, normalise_weights
-from augmented_dml._nuisance.analysis import Analysis, Control
-from augmented_dml._nuisance.crossfit import CrossFitter, Folds, draw_folds
-from augmented_dml._nuisance.estimators import Estimator, seeded
-from augmented_dml._nuisance.fitted import Fitted, Learner
-from augmented_dml._nuisance.sources import Sources
-from augmented_dml._nuisance.twins import regressor_twin
+from augmented_dml._tables.columns import Table
 from augmented_dml.errors import InputError
 
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 2_000
 MAX_CELLS = 100_000_000
-MAX_FOLDS = 20
-N_FOLDS = 5
 
-LearnerName = Literal["linear", "lasso", "forest", "boosting"]
 Names = str | Sequence[str]
-
-_REFIT = """from doubleml import DoubleMLData
-from sklearn.linear_model import LinearRegression
-from augmented_dml import read_arrays
-from augmented_dml.doubleml import AugmentedPLR
-
-a = read_arrays(
-    {arguments},
-)
-refit = AugmentedPLR(
-    DoubleMLData.from_arrays(a.x, a.y, a.t, cluster_vars=a.clusters),
-    LinearRegression(), LinearRegression(), weights=a.weights, pool="auto", random_state=0,
-).fit()
-print(refit.summary)"""
 
 
 @dataclass(frozen=True)
@@ -71,30 +43,12 @@ class Roles:
     extras: dict[str, Any] = field(default_factory=dict)
 
 
-def named_learner(role: str, learner: LearnerName | Estimator, seed: int) -> Learner:
-    """A learner from its name, or the estimator as it is."""
-    if isinstance(learner, str) and learner in get_args(LearnerName):
-        learner = {
-            # Unscaled, least squares drops a control whose units are far smaller than another's.
-            "linear": make_pipeline(StandardScaler(), LinearRegression()),
-            "lasso": make_pipeline(StandardScaler(), LassoCV()),
-            "forest": RandomForestRegressor(min_samples_leaf=5, max_features=0.5),
-            "boosting": HistGradientBoostingRegressor(),
-        }[learner]
-    elif not hasattr(learner, "fit") or isinstance(learner, type):
-        raise InputError(
-            f"Unknown {role} {learner!r}. Choose one of {', '.join(get_args(LearnerName))}, "
-            "or give a scikit-learn estimator."
-        )
-    return Learner.of(role, seeded(learner, seed))
-
-
 def _listed(names: Any) -> list[Any]:
     return [] if names is None else [names] if isinstance(names, str | int) else list(names)
 
 
 class Columns:
-    """The columns that an audit uses, as arrays on the rows that it keeps."""
+    """The columns that an analysis uses, as arrays on the rows that it keeps."""
 
     def __init__(self, table: Table, roles: Roles) -> None:
         n = len(table.frame)
@@ -129,8 +83,8 @@ class Columns:
 
         # What it takes to read the same table again.
         path, encoding = table.frame.attrs.get("augmented_dml.file", (None, "utf-8"))
-        self._source = "data" if path is None else repr(path)
-        self._options = {
+        self.source = "data" if path is None else repr(path)
+        self.options = {
             "cluster": self.clusters,
             "weights": self.weights,
             "categorical": _listed(roles.categorical),
@@ -149,7 +103,7 @@ class Columns:
             if name in (self.outcome, *self.treatments, *forbidden):
                 raise InputError(f"{name!r} cannot be a control too. Take it out of the controls.")
         _check_width(len(table.frame), len(names))
-        self._control_names = names
+        self.control_names = names
         categorical = {table.find(name) for name in _listed(roles.categorical)}
         read = [table.control(name, categorical=name in categorical) for name in names]
         if empty := [c.name for c in read if np.isnan(c.values).all()]:
@@ -192,7 +146,8 @@ class Columns:
                 f"Rows with missing controls were kept, marked by an indicator: {', '.join(gaps)}."
             )
 
-    def _controls_of(self, treatment: Any) -> list[Control]:
+    def controls_of(self, treatment: Any) -> list[Control]:
+        """The controls, and then the other treatments."""
         others = [Control(str(t), self.values[t]) for t in self.treatments if t != treatment]
         return [*self.controls, *others]
 
@@ -204,68 +159,9 @@ class Columns:
         if self.weights is not None:
             weights = normalise_weights(self.values[self.weights], len(y))
         x = np.column_stack(
-            [c for control in self._controls_of(treatment) for c in _encoded(control)]
+            [c for control in self.controls_of(treatment) for c in _encoded(control)]
         )
         return Arrays(y.copy(), self.values[treatment].copy(), x, clusters, weights)
-
-    def analysis(self, treatment: Any, sources: Sources, seed: int, n_jobs: int | None) -> Analysis:
-        """One treatment's analysis, by learners or by exported predictions."""
-        a = self.arrays(treatment)
-        if "fold" in self.extras:
-            folds = _folds_from(self.extras["fold"])
-        else:
-            folds = draw_folds(len(a.y), N_FOLDS, seed, a.clusters)
-        m, l = (s if isinstance(s, Learner) else None for s in (sources.m, sources.l))
-        return Analysis(
-            origin="predictions" if m is None else "table",
-            estimator="partially linear model",
-            outcome=str(self.outcome),
-            treatment=str(treatment),
-            position=0,
-            controls=self._controls_of(treatment),
-            problem=Problem(a.y, a.t[:, None], weights=a.weights, clusters=a.clusters),
-            fitter=CrossFitter(a.x, folds, weights=a.weights, clusters=a.clusters, n_jobs=n_jobs),
-            sources=sources,
-            m=m,
-            l=l,
-            g=None if l is None else regressor_twin(l),
-            reported=None,
-            refit=self._refit_code(treatment),
-            notes=self.notes,
-        )
-
-    def exported(self) -> Sources:
-        """Partialling out on the exported predictions, or the IV-type score if they include g."""
-        m, l, g = (
-            Fitted(self.extras[name][:, None]) if name in self.extras else None
-            for name in ("m_hat", "l_hat", "g_hat")
-        )
-        if m is None or (l is None and g is None):
-            raise InputError(
-                "Give the predictions of the treatment (m_hat, --m-hat) and of the outcome "
-                "(l_hat, --l-hat; or g_hat, --g-hat, for the IV-type score)."
-            )
-        for role, name in (("m_hat", self.treatments[0]), ("l_hat", self.outcome)):
-            target = self.values[name]
-            if (
-                role in self.extras
-                and np.mean((target - self.extras[role]) ** 2) > 2 * target.var()
-            ):
-                self.notes.append(
-                    f"{role} predicts {name} far worse than its mean does. Check that it is the "
-                    "right column, on the right scale: probabilities, not log odds."
-                )
-        return Sources(Method.PARTIALLING_OUT if g is None else Method.IV_ONE_STEP, m, l, g)
-
-    def _refit_code(self, treatment: Any) -> str:
-        others = [t for t in self.treatments if t != treatment]
-        options = {
-            "outcome": self.outcome,
-            "treatment": treatment,
-            "controls": [*self._control_names, *others],
-        } | {name: value for name, value in self._options.items() if value}
-        arguments = [self._source, *(f"{name}={value!r}" for name, value in options.items())]
-        return _REFIT.format(arguments=",\n    ".join(arguments))
 
 
 def _vector(role: str, given: Any, n: int) -> Array:
@@ -293,10 +189,3 @@ def _encoded(control: Control) -> list[Array]:
     else:
         columns = [values == code for code in range(1, max(len(control.levels), 2))]
     return [column.astype(float) for column in columns + [missing] * bool(missing.any())]
-
-
-def _folds_from(labels: Array) -> Folds:
-    levels = np.unique(labels)
-    if not 2 <= len(levels) <= MAX_FOLDS:
-        raise InputError(f"The fold column must hold 2 to {MAX_FOLDS} values, not {len(levels):,}.")
-    return [(np.flatnonzero(labels != k), np.flatnonzero(labels == k)) for k in levels]

@@ -10,8 +10,8 @@ from pathlib import Path
 import duckdb
 import pandas as pd
 
-from augmented_dml._audit.columns import plain_name, unknown_column
-from augmented_dml._audit.frames import MAX_CELLS, MAX_ROWS
+from augmented_dml._tables.columns import plain_name, unknown_column
+from augmented_dml._tables.roles import MAX_CELLS, MAX_ROWS
 from augmented_dml.errors import InputError
 
 MAX_BYTES = 250_000_000

@@ -1,0 +1,88 @@
+"""The specification, and the fit that it gives on some data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from augmented_dml._core.data import Array, Data
+from augmented_dml._core.identification import check_data
+from augmented_dml._core.scores import Score
+from augmented_dml._core.solver import Solution, solve
+from augmented_dml._nuisance.crossfit import CrossFitter
+from augmented_dml._nuisance.first_stage import FirstStage, fit_first_stage
+from augmented_dml._nuisance.folds import Folds, draw_folds
+from augmented_dml._nuisance.learners import Learner, Learners
+from augmented_dml._nuisance.twins import regressor_twin
+
+
+@dataclass(frozen=True)
+class Specification:
+    """All that an estimate depends on besides the data, so it can be replayed."""
+
+    score: Score
+    learners: Learners
+    folds: Folds
+    pool: Sequence[Learner] = ()
+
+    @property
+    def own(self) -> Learners:
+        """The learners that can be fitted again. Without one of g, those of ℓ stand in."""
+        roles = self.learners.m, self.learners.l, self.learners.g
+        m, l, g = ([s for s in role if isinstance(s, Learner)] for role in roles)
+        return Learners(m, l, g if self.score.offset != "l" else [*map(regressor_twin, l)])
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One split's two stages. Each runs when it is first asked for."""
+
+    data: Data
+    specification: Specification
+    fitter: CrossFitter
+
+    @cached_property
+    def stage(self) -> FirstStage:
+        """The out-of-fold predictions."""
+        plan = self.specification
+        return fit_first_stage(plan.score, self.data, self.fitter, plan.learners.pooled(plan.pool))
+
+    @cached_property
+    def solution(self) -> Solution:
+        """The effect, its covariance and each row's influence."""
+        return solve(self.specification.score, self.data, self.stage.predictions)
+
+    @property
+    def g_hat(self) -> Array:
+        """The fitted g."""
+        return self.solution.g_hat(self.data, self.stage.predictions)
+
+    def l_hat(self, m_hat: Array) -> Array:
+        """The ℓ that the fitted g and θ imply."""
+        return self.g_hat + self.data.interact(m_hat) @ self.solution.theta
+
+    def refit(self, y: Array | None = None, **changes: Any) -> "Fit":
+        """With another outcome, score or learners. Nothing is cross-fitted twice."""
+        data = self.data if y is None else replace(self.data, y=y)
+        return Fit(data, replace(self.specification, **changes), self.fitter)
+
+    def resplit(self, seed: int) -> "Fit":
+        """On as many new folds."""
+        clusters, old = self.data.clusters, self.specification
+        ways = 1 if clusters is None else clusters.shape[1]
+        n_folds = max(round(len(old.folds) ** (1 / ways)), 2)
+        folds = draw_folds(len(self.data.y), n_folds, seed % 2**32, clusters)
+        return fit_model(self.data, replace(old, folds=folds), n_jobs=self.fitter.n_jobs)
+
+
+def fit_model(
+    data: Data,
+    specification: Specification,
+    *,
+    n_jobs: int | None = None,
+    keep_models: bool = False,
+) -> Fit:
+    """The fit of a specification to data, which are refused if they identify nothing."""
+    check_data(data)
+    fitter = CrossFitter(data, specification.folds, n_jobs=n_jobs, keep_models=keep_models)
+    return Fit(data, specification, fitter)

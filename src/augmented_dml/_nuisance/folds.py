@@ -1,0 +1,64 @@
+"""Folds: drawn or checked."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import KFold
+
+from augmented_dml._core.data import Indices
+from augmented_dml._core.identification import check_rows
+from augmented_dml.errors import InputError
+
+Folds = Sequence[tuple[Indices, Indices]]
+
+
+def draw_folds(n: int, n_folds: int, seed: int, clusters: Indices | None = None) -> Folds:
+    """Random folds that keep clusters whole. Two ways give n_folds² folds, as in DoubleML."""
+    ways = np.arange(n)[:, None] if clusters is None else clusters
+    rng = np.random.RandomState(seed)
+    masks = [(np.ones(n, bool), np.ones(n, bool))]
+    for codes in ways.T:
+        units = codes.max() + 1
+        if clusters is None:
+            check_rows(n, n_folds)
+        elif units < n_folds:
+            raise InputError(
+                f"Too few clusters: got {units} for {n_folds} folds. So few give no reliable "
+                "standard error; make the grouping a control instead."
+            )
+        splits = KFold(n_folds, shuffle=True, random_state=rng).split(np.empty((units, 0)))
+        held = [np.isin(codes, test) for _, test in splits]
+        masks = [(train & ~h, test & h) for train, test in masks for h in held]
+    return [(np.flatnonzero(train), np.flatnonzero(test)) for train, test in masks if test.any()]
+
+
+def checked_folds(splits: Iterable[Any], n: int) -> Folds:
+    """A user's (train, test) pairs, refused if they would leak."""
+    folds = [(np.asarray(train), np.asarray(test)) for train, test in splits]
+    times = np.zeros(n, int)
+    for train, test in folds:
+        np.add.at(times, test, 1)
+        if np.isin(train, test, kind="table").any() or times.max() > 1:
+            raise InputError("cv must test a row only once, and never where it trains. Use KFold.")
+    return folds
+
+
+def tested_rows(folds: Folds, n: int) -> Indices | slice:
+    """What selects the rows that are in some test fold."""
+    tested = np.zeros(n, bool)
+    for _, test in folds:
+        tested[test] = True
+    return slice(None) if tested.all() else np.flatnonzero(tested)
+
+
+def pack_folds(folds: Folds, n: int) -> Any:
+    """Each fold's training and test rows as bits."""
+    return np.array(
+        [[np.packbits(np.bincount(r, minlength=n) > 0) for r in fold] for fold in folds]
+    )
+
+
+def unpack_folds(packed: Any) -> Folds:
+    """The folds from :func:`pack_folds`."""
+    return [(np.flatnonzero(a), np.flatnonzero(b)) for a, b in np.unpackbits(packed, axis=2)]

@@ -1,0 +1,169 @@
+"""Learners, their predictions, and which of them serve each role."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from sklearn.base import clone
+
+from augmented_dml._core.data import Array
+from augmented_dml._nuisance.estimators import (
+    Estimator,
+    describe,
+    is_linear,
+    last_step,
+    predicts_classes,
+    same_learner,
+    seeded,
+    with_coefficients,
+)
+from augmented_dml._nuisance.library import default_library
+from augmented_dml.errors import InputError
+
+Pool = Literal["auto"] | Sequence[Estimator] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """An unfitted estimator, or one for each fold, under the name that messages give it."""
+
+    name: str
+    estimators: tuple[Estimator, ...]
+
+    @classmethod
+    def of(cls, name: str, estimator: Estimator) -> "Learner":
+        """The same estimator on every fold."""
+        return cls(name, (estimator,))
+
+    @property
+    def label(self) -> str:
+        """The name with the kind of estimator, such as ``ml_m (Ridge)``."""
+        return f"{self.name} ({describe(self.estimators[0])})"
+
+    @property
+    def linear(self) -> bool:
+        """Whether the predictions are exactly linear in the target."""
+        return all(map(is_linear, self.estimators))
+
+    @property
+    def classifies(self) -> bool:
+        """Whether the learner is a classifier."""
+        return predicts_classes(self.estimators[0])
+
+    def for_fold(self, fold: int) -> Estimator:
+        """A fresh copy to fit on one fold."""
+        return clone(self.estimators[fold % len(self.estimators)], safe=False)
+
+    def same_as(self, other: "Learner") -> bool:
+        """Whether a fit of one can stand for a fit of the other."""
+        return same_learner(self.estimators, other.estimators)
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """Out-of-fold predictions, (n, c), and each fold's models if they were kept.
+
+    A fold has one regressor for each column, or one classifier for several. ``memorises``
+    says whether any of them fits its own training rows far better than new ones.
+    """
+
+    values: Array
+    models: list[list[Estimator]] | None = None
+    memorises: bool = False
+
+    @classmethod
+    def stack(cls, parts: Sequence["OutOfFold"]) -> "OutOfFold":
+        """The parts' columns side by side."""
+        if len(parts) == 1:
+            return parts[0]
+        values = np.hstack([part.values for part in parts])
+        kept = [part.models for part in parts if part.models is not None]
+        models = [[model for each in fold for model in each] for fold in zip(*kept, strict=True)]
+        memorises = any(part.memorises for part in parts)
+        return cls(values, models if len(kept) == len(parts) else None, memorises)
+
+    def combine(self, weights: Array) -> "OutOfFold":
+        """A linear learner's fit to the same combination of its targets, without fitting."""
+        values = self.values @ weights[:, None]
+        if self.models is None:
+            return OutOfFold(values)
+        combined = []
+        for fold in self.models:
+            coef = weights @ [last_step(model).coef_ for model in fold]
+            intercept = float(weights @ [last_step(model).intercept_ for model in fold])
+            combined.append([with_coefficients(fold[0], coef, intercept)])
+        return OutOfFold(values, combined)
+
+    def fold(self, index: int) -> list[Estimator]:
+        """One fold's models."""
+        assert self.models is not None
+        return self.models[index]
+
+
+# A learner to fit, or predictions to use as they are.
+Source = Learner | OutOfFold
+
+
+@dataclass(frozen=True)
+class Learners:
+    """The candidates for m, ℓ and g. The one with the least out-of-fold loss serves its role.
+
+    In a pool, every prediction of T by ``treatment_pool`` is also a control.
+    """
+
+    m: Sequence[Source] = ()
+    l: Sequence[Source] = ()
+    g: Sequence[Source] = ()
+    treatment_pool: Sequence[Source] = ()
+
+    @classmethod
+    def of(cls, m: Source | None, l: Source | None, g: Source | None = None) -> "Learners":
+        """At most one candidate for each role."""
+        return cls(*(() if source is None else (source,) for source in (m, l, g)))
+
+    def pooled(self, extra: Sequence[Source]) -> "Learners":
+        """With ``extra`` members, if any. All then predict T, and all regressors compete for g."""
+        if not extra:
+            return self
+        members = distinct([*self.m, *self.g, *self.treatment_pool, *extra])
+        regressors = [s for s in members if isinstance(s, Learner) and not s.classifies]
+        if not regressors:
+            raise InputError("The pool has no regressor to learn g with. Add one, or use 'auto'.")
+        return replace(self, g=regressors, treatment_pool=members)
+
+
+def distinct(sources: Sequence[Source]) -> list[Source]:
+    """The sources without those that repeat an earlier one."""
+    kept: list[Source] = []
+    for source in sources:
+        alike = (
+            s
+            for s in kept
+            if isinstance(s, Learner) and isinstance(source, Learner) and source.same_as(s)
+        )
+        if not (any(s is source for s in kept) or any(alike)):
+            kept.append(source)
+    return kept
+
+
+def pool_learners(pool: Pool, seed: int) -> list[Learner]:
+    """The learners that a ``pool`` option adds. A list may hold ``"auto"`` too."""
+    if pool is None:
+        return []
+    entries = list(pool) if isinstance(pool, list | tuple) else [pool]
+    learners: list[Learner] = []
+    valid = bool(entries) and isinstance(pool, str | list | tuple)
+    for position, entry in enumerate(entries):
+        if isinstance(entry, str) and entry == "auto":
+            learners += [Learner.of(name, seeded(e, seed)) for name, e in default_library().items()]
+        elif hasattr(entry, "fit") and hasattr(entry, "predict") and not isinstance(entry, type):
+            learners.append(Learner.of(f"pool[{position}]", seeded(entry, seed)))
+        else:
+            valid = False
+    if not valid:
+        raise InputError(
+            f"Invalid pool {pool!r}. Pass 'auto', or a list of scikit-learn estimators such as "
+            "[LassoCV(), HistGradientBoostingRegressor()]."
+        )
+    return learners

@@ -1,0 +1,32 @@
+"""Learners that go by a name."""
+
+from typing import Literal, get_args
+
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.linear_model import LassoCV, LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from augmented_dml._nuisance.estimators import Estimator, seeded
+from augmented_dml._nuisance.learners import Learner
+from augmented_dml.errors import InputError
+
+LearnerName = Literal["linear", "lasso", "forest", "boosting"]
+
+
+def named_learner(role: str, learner: LearnerName | Estimator, seed: int) -> Learner:
+    """A learner from its name, or the estimator as it is."""
+    if isinstance(learner, str) and learner in get_args(LearnerName):
+        learner = {
+            # Unscaled, least squares drops a control whose units are far smaller than another's.
+            "linear": make_pipeline(StandardScaler(), LinearRegression()),
+            "lasso": make_pipeline(StandardScaler(), LassoCV()),
+            "forest": RandomForestRegressor(min_samples_leaf=5, max_features=0.5),
+            "boosting": HistGradientBoostingRegressor(),
+        }[learner]
+    elif not hasattr(learner, "fit") or isinstance(learner, type):
+        raise InputError(
+            f"Unknown {role} {learner!r}. Choose one of {', '.join(get_args(LearnerName))}, "
+            "or give a scikit-learn estimator."
+        )
+    return Learner.of(role, seeded(learner, seed))

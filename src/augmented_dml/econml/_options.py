@@ -1,0 +1,93 @@
+"""EconML's options for folds and models, as the engine's folds and learners."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from econml.sklearn_extensions.model_selection import (
+    FixedModelSelector,
+    ListSelector,
+    SklearnCVSelector,
+    get_selector,
+)
+from sklearn import model_selection as selection
+
+from augmented_dml._core.scores import Score
+from augmented_dml._nuisance.estimators import Estimator, seeded
+from augmented_dml._nuisance.folds import Folds, checked_folds
+from augmented_dml._nuisance.learners import Learner, Learners
+from augmented_dml._nuisance.twins import as_regressor
+from augmented_dml.econml import _host
+from augmented_dml.errors import DeclinedError, InputError
+
+
+def draw_folds(estimator: Any, rng: Any, Y: Any, T: Any, X: Any, W: Any, groups: Any) -> Folds:
+    """The next folds that the host would draw from ``rng``.
+
+    The host's own routine also fits models, and checks its folds in more than linear time.
+    """
+    n, cv = len(Y), estimator.cv
+    if isinstance(cv, Integral) and int(cv) == 1:
+        return [(np.arange(n), np.arange(n))]
+    strata = _host.strata(estimator, Y, T)
+    if cv is None or isinstance(cv, Integral):
+        kind = getattr(
+            selection,
+            "Stratified" * (strata is not None) + "Group" * (groups is not None) + "KFold",
+        )
+        cv = kind(5 if cv is None else cv, shuffle=True, random_state=rng)
+    elif groups is not None and isinstance(cv, selection.KFold | selection.StratifiedKFold):
+        raise InputError(f"{type(cv).__name__} would split the groups. Give cv as an integer.")
+    extra = {} if groups is None else {"groups": groups}
+    splits = selection.check_cv(cv).split(
+        _host.controls(W, X, n), T if strata is None else strata, **extra
+    )
+    return checked_folds(splits, n)
+
+
+def learners(model: Any, score: Score, seed: int) -> Learners:
+    """The candidates for each role."""
+    m = _candidates("model_t", model.model_t, discrete=model.discrete_treatment, seed=seed)
+    l = _candidates("model_y", model.model_y, discrete=model.discrete_outcome, seed=seed)
+    g = []
+    if model.model_g is not None:
+        g = _candidates("model_g", model.model_g, discrete=False, seed=seed)
+    elif score.fits_g:
+        g = [Learner.of("model_y", seeded(as_regressor(e.estimators[0]), seed)) for e in l]
+    for role, discrete, remedy in (
+        (m, model.discrete_treatment, "Set discrete_treatment=True, or use a regressor."),
+        (l, model.discrete_outcome, "Set discrete_outcome=True, or use a regressor."),
+        (g, False, "It is fitted to Y − θT, so use a regressor."),
+    ):
+        if not discrete and any(learner.classifies for learner in role):
+            raise InputError(f"{role[0].name} is a classifier. {remedy}")
+    return Learners(m, l, g)
+
+
+def _candidates(name: str, model: Any, *, discrete: bool, seed: int) -> list[Learner]:
+    """The learners among which a model option chooses.
+
+    A self-tuning learner stays one. The host would freeze the penalty that suits Y, which is
+    in the wrong units for T and too strong for Y − θT.
+    """
+    spec = ["forest", "linear"] if isinstance(model, str) and model == "auto" else model
+    selector = get_selector(spec, is_discrete=discrete, random_state=seed)
+    return [Learner.of(name, seeded(estimator, seed)) for estimator in _leaves(name, selector)]
+
+
+def _leaves(name: str, selector: Any) -> list[Estimator]:
+    if isinstance(selector, ListSelector):
+        return [leaf for model in selector.models for leaf in _leaves(name, model)]
+    if isinstance(selector, FixedModelSelector):
+        return [selector.model]
+    if isinstance(selector, SklearnCVSelector):
+        search = selector.searcher
+        return [
+            search.estimator
+            if type(search) is selection.GridSearchCV and not search.param_grid
+            else search
+        ]
+    raise DeclinedError(
+        f"{name} is a custom ModelSelector, which could choose different models for Y and for T; "
+        "the g mode needs the same one for both. Pass an estimator or a list of estimators."
+    )
