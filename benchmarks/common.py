@@ -15,11 +15,13 @@ from threadpoolctl import threadpool_limits
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
 
-def options(description: str) -> argparse.Namespace:
+def options(description: str, **paths: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of runs")
     parser.add_argument("--jobs", type=int, default=-1, help="worker processes")
     parser.add_argument("--publish", action="store_true", help=f"rewrite the tables in {PAGE.name}")
+    for name, meaning in paths.items():
+        parser.add_argument(f"--{name}", help=meaning)
     return parser.parse_args()
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin, clone, is_classifier
 from sklearn.linear_model import LinearRegression
 
@@ -21,6 +22,14 @@ QUADRATIC, CUBIC = polynomial(2), polynomial(3)
 def folds_of(sample, n_folds=3):
     clusters = None if sample.groups is None else cluster_codes(sample.groups)
     return draw_folds(len(sample.y), n_folds, 0, clusters)
+
+
+def frame_of(sample):
+    """The columns y, t and x0, x1, ..., with any group and w."""
+    extras = {"group": sample.groups, "w": sample.weights}
+    columns = {f"x{j}": x for j, x in enumerate(sample.x.T)}
+    columns |= {name: values for name, values in extras.items() if values is not None}
+    return pd.DataFrame({"y": sample.y, "t": sample.t, **columns})
 
 
 def as_data(sample, **options):
@@ -50,7 +59,7 @@ def fit(host, sample, g=CUBIC, m=OLS, *, score="ADML", n_jobs=None, **options):
         model_t=m,
         cv=folds_of(sample),
         score_type=score,
-        discrete_treatment=is_classifier(m),
+        discrete_treatment=m != "auto" and is_classifier(m),
         n_jobs=n_jobs,
         **options,
     ).fit(sample.y, sample.t, W=sample.x, groups=sample.groups, sample_weight=sample.weights)

@@ -69,7 +69,7 @@ def test_public_names_are_documented_and_their_examples_run(name):
 @pytest.mark.parametrize(
     ("script", "arguments", "expected"),
     [
-        ("quickstart.py", [], r"DoubleMLPLR +0\.0\d\d .*\n +AugmentedPLR +0\.50\d"),
+        ("quickstart.py", [], r"(?s)e401k +[89]\.\d.* d( +0\.0\d\d +0\.50\d){2}"),
         ("paper_figures.py", ["--runs", "3", "--output", "."], "Saved three figures"),
         ("four_cases.py", ["--output", "."], r"by FWL, (1\.9|2\.0)\d with learners"),
         ("dask_cluster.py", [], r"d +0\.(4[5-9]|5[0-4])"),

@@ -1,4 +1,4 @@
-"""Doubly robust double machine learning for DoubleML and EconML.
+"""Doubly robust double machine learning, alone or inside DoubleML and EconML.
 
 The adapters are :mod:`augmented_dml.doubleml` and :mod:`augmented_dml.econml`; importing this
 package imports neither host.
@@ -10,16 +10,41 @@ from typing import TYPE_CHECKING, Any
 from augmented_dml._version import __version__
 
 if TYPE_CHECKING:
-    from augmented_dml._audit.entries import audit, audit_frame, audit_predictions, read_arrays
+    from augmented_dml._audit.entries import audit, audit_frame, audit_predictions, reestimate
     from augmented_dml._audit.result import Audit
+    from augmented_dml._estimate.entry import estimate
+    from augmented_dml._estimate.result import Estimate
+    from augmented_dml._fits import table
+    from augmented_dml._tables.arrays import read_arrays
+    from augmented_dml.report.journal import Table
 
-__all__ = ["Audit", "__version__", "audit", "audit_frame", "audit_predictions", "read_arrays"]
+__all__ = [
+    "Audit",
+    "Estimate",
+    "Table",
+    "__version__",
+    "audit",
+    "audit_frame",
+    "audit_predictions",
+    "estimate",
+    "read_arrays",
+    "reestimate",
+    "table",
+]
+
+_HOMES = {
+    "Estimate": "_estimate.result",
+    "Table": "report.journal",
+    "estimate": "_estimate.entry",
+    "read_arrays": "_tables.arrays",
+    "table": "_fits",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that the reference and the command's help start without scikit-learn.
     if name in __all__:
-        return getattr(import_module("augmented_dml._audit.entries"), name)
+        return getattr(import_module(f"{__name__}.{_HOMES.get(name, '_audit.entries')}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -3,7 +3,10 @@
 import shutil
 import tempfile
 from contextlib import ExitStack
+from os import PathLike
 from pathlib import Path
+
+FilePath = str | PathLike[str]
 
 
 def write_all(texts: dict[Path, str]) -> None:
@@ -25,3 +28,10 @@ def write_all(texts: dict[Path, str]) -> None:
                 shutil.copymode(target, drafts[target])
         for target, draft in drafts.items():
             draft.replace(target)
+
+
+def written(text: str, path: FilePath | None) -> str:
+    """The text, after writing it to ``path`` if there is one."""
+    if path is not None:
+        write_all({Path(path): text})
+    return text

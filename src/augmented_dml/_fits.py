@@ -1,28 +1,85 @@
-"""Reads a fitted model of either host, importing only the host that it came from."""
+"""Reads any fitted model, importing only the host that it came from."""
 
+from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 from augmented_dml._engine.analysis import Analysis
+from augmented_dml._estimate.result import Estimate
 from augmented_dml.errors import InputError
+from augmented_dml.report.column import Column
+from augmented_dml.report.journal import Table
+
+
+def _ancestors(fit: Any) -> set[str]:
+    return {kind.__name__ for kind in type(fit).__mro__}
 
 
 def read_fit(fit: Any, data: dict[str, Any], *, seed: int, n_jobs: int | None) -> list[Analysis]:
     """One analysis for each of the fit's treatments and outcomes."""
-    ancestors = {kind.__name__ for kind in type(fit).__mro__}
     given = {name: values for name, values in data.items() if values is not None}
-    if "DoubleMLPLR" in ancestors:
-        if given:
-            raise InputError(
-                f"A DoubleML fit holds its own data and clusters, so leave out {', '.join(given)}."
-            )
-        from augmented_dml.doubleml._read import read_plr
-
-        return read_plr(fit, seed=seed, n_jobs=n_jobs)
-    if "LinearDML" in ancestors:
+    if "LinearDML" in _ancestors(fit):
         from augmented_dml.econml._read import read_linear_dml
 
         return read_linear_dml(fit, given, seed=seed, n_jobs=n_jobs)
+    if not (isinstance(fit, Estimate) or "DoubleMLPLR" in _ancestors(fit)):
+        raise InputError(
+            "Expected a result of estimate, or a fitted DoubleMLPLR or LinearDML, not "
+            f"{type(fit).__name__}. For a table, call audit_frame(data, outcome=..., "
+            "treatment=...); for other software, audit_predictions."
+        )
+    if given:
+        raise InputError(
+            f"This fit holds its own data and clusters, so leave out {', '.join(given)}."
+        )
+    if isinstance(fit, Estimate):
+        return fit._analyses(n_jobs)
+    from augmented_dml.doubleml._read import read_plr
+
+    return read_plr(fit, seed=seed, n_jobs=n_jobs)
+
+
+def table(
+    fits: Sequence[Any] | Mapping[str, Any], *, digits: int | None = None, stars: bool = True
+) -> Table:
+    """Put fits side by side, for the terminal, LaTeX, HTML and CSV.
+
+    Parameters
+    ----------
+    fits : list, or dict from each column's title
+        Results of :func:`estimate`, and fitted DoubleML or ``LinearDML`` models, stock or ours.
+    digits : int, optional
+        Decimal places. By default each standard error shows three digits.
+    stars : bool
+        Whether to mark p-values under 0.1, 0.05 and 0.01.
+    """
+    if not isinstance(fits, Mapping):
+        listed = fits if isinstance(fits, list | tuple) else [fits]
+        fits = {f"({number})": fit for number, fit in enumerate(listed, 1)}
+    if not fits:
+        raise InputError("There is nothing to put in the table. Give a list of fits.")
+    if digits is not None and not (isinstance(digits, Integral) and 0 <= digits <= 15):
+        raise InputError(f"digits must be None or a whole number from 0 to 15, not {digits!r}.")
+    columns = {}
+    for title, fit in fits.items():
+        by_outcome = _columns(fit)
+        for column in by_outcome:
+            columns[f"{title} {column.outcome}" if len(by_outcome) > 1 else str(title)] = column
+    return Table(columns, digits, bool(stars))
+
+
+def _columns(fit: Any) -> list[Column]:
+    if isinstance(fit, Estimate):
+        return [fit._column()]
+    if "DoubleML" in _ancestors(fit):
+        from augmented_dml.doubleml._column import column
+
+        return [column(fit)]
+    if "LinearDML" in _ancestors(fit):
+        from augmented_dml.econml._column import columns
+
+        return columns(fit)
     raise InputError(
-        f"Expected a fitted DoubleMLPLR or LinearDML, not {type(fit).__name__}. For a table, call "
-        "audit_frame(data, outcome=..., treatment=...); for other software, audit_predictions."
+        "A table takes results of estimate, and fitted DoubleML or LinearDML models, not "
+        f"{type(fit).__name__}."
     )

@@ -199,7 +199,6 @@ def test_ambiguous_dates_are_refused(path):
 
 
 def test_the_next_step_reads_a_messy_file_as_the_audit_did(path):
-    pytest.importorskip("doubleml")
     messy = DATA.assign(
         id=range(120), region=DATA.region.mask(DATA.age > 2), other=DATA.age.mask(DATA.age < -3)
     )
@@ -209,6 +208,4 @@ def test_the_next_step_reads_a_messy_file_as_the_audit_did(path):
     assert "id only numbers the rows" in " ".join(result.output.split())
     effect, space = json.loads(stored.read_text("utf-8"))["effects"][0], {}
     exec(effect["next_step"], space)
-    assert np.array_equal(space["a"].x, matrix(path, decimal=",", encoding="cp1252")[:, 2:])
-    gap = space["refit"].coef[0] - effect["challenger"]["estimate"]
-    assert abs(gap) < effect["challenger"]["se"]
+    assert space["refit"].coef.iloc[0] == pytest.approx(effect["challenger"]["estimate"])

@@ -214,7 +214,7 @@ def test_the_next_step_runs_as_pasted(host, g, capsys):
     model = fit(host, PAPER, g).model
     data = {} if host == "doubleml" else arrays(PAPER)
     exec(audit(model, **data, **POOL).effects[0].next_step, {"fit": model, **data})
-    assert ("ensitivity" in capsys.readouterr().out) == (g is CUBIC)
+    assert ("robustness_value" in capsys.readouterr().out) == (g is CUBIC)
 
 
 def test_an_estimate_that_is_not_reproduced_gets_no_verdict(dml, plr):

@@ -111,7 +111,7 @@ def test_clusters_weights_and_named_learners():
     pytest.importorskip("doubleml")
     space = {"data": data}
     exec(clustered.effects[0].next_step, space)
-    assert space["refit"].coef[0] == pytest.approx(0.5, abs=0.3)
+    assert space["refit"].coef.iloc[0] == pytest.approx(clustered.challenger.estimate)
 
 
 def test_exported_predictions():

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from augmented_dml._core.data import Array, Control, Data, Indices
+from augmented_dml._core.controls import Control
+from augmented_dml._core.data import Array, Data, Indices
 from augmented_dml._core.variance import standard_error
 
 # Reports hold no mean of fewer rows than this, so that they reveal no single row.

@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 
 from augmented_dml._audit import bins
-from augmented_dml._core.data import Array, Control, Predictions
+from augmented_dml._core.controls import Control
+from augmented_dml._core.data import Array, Predictions
 from augmented_dml._core.linalg import orthonormal_span
 from augmented_dml._core.scores import ADML
 from augmented_dml._core.solver import Solution, solve
@@ -32,7 +33,8 @@ class Challenge:
         self.analysis, self.data, self.user = analysis, analysis.fit.data, analysis.fit
         own, used = analysis.learners, self.user.specification.learners
         # The user's learners join the pool, so the challenger is right whenever they are.
-        start = Learners(own.m or used.m, [self.user.stage.l or self.user.stage.offset], own.g)
+        l_hat = self.user.stage.l or self.user.stage.offset
+        start = Learners(own.m or used.m, [l_hat] if used.l or not own.g else (), own.g)
         pool = [*self.user.specification.pool, *challenger]
         self.challenger = self.user.refit(score=ADML, learners=start, pool=pool)
 

@@ -1,24 +1,17 @@
 """The audit's entry points."""
 
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
 
+from augmented_dml._audit.request import Request
 from augmented_dml._audit.result import Audit
-from augmented_dml._audit.run import run_audit
-from augmented_dml._audit.tables import table_analysis
-from augmented_dml._fits import read_fit
-from augmented_dml._nuisance.estimators import Estimator, RandomState, integer_seed
-from augmented_dml._nuisance.learners import Learners, Pool
-from augmented_dml._nuisance.named import LearnerName, named_learner
-from augmented_dml._nuisance.twins import regressor_twin
-from augmented_dml._progress import progress
-from augmented_dml._tables.columns import Table
-from augmented_dml._tables.files import read_table
-from augmented_dml._tables.roles import Arrays, Columns, Names, Roles
-from augmented_dml.errors import InputError
+from augmented_dml._audit.run import challenger_estimate, run_audit
+from augmented_dml._estimate.result import Estimate
+from augmented_dml._nuisance.estimators import Estimator, RandomState
+from augmented_dml._nuisance.learners import Pool
+from augmented_dml._nuisance.named import LearnerName
+from augmented_dml._tables.options import Names
 
 
 def audit(
@@ -43,8 +36,8 @@ def audit(
 
     Parameters
     ----------
-    fit : DoubleMLPLR or LinearDML
-        OutOfFold, stock or ours. It is left untouched.
+    fit : Estimate, DoubleMLPLR or LinearDML
+        Fitted, and stock or ours. It is left untouched.
     Y, T, X, W, groups, sample_weight
         What a ``LinearDML`` was fitted on, unless it cached its values.
     challenger : "auto" or list of estimators
@@ -56,10 +49,8 @@ def audit(
     n_jobs : int, optional
         How many fits joblib runs at once.
     """
-    seed = integer_seed(random_state)
     data = {"Y": Y, "T": T, "X": X, "W": W, "groups": groups, "sample_weight": sample_weight}
-    with progress("Auditing"):
-        return run_audit(read_fit(fit, data, seed=seed, n_jobs=n_jobs), challenger, tolerance, seed)
+    return run_audit(Request.of(fit, data, challenger, random_state, n_jobs), tolerance)
 
 
 def audit_frame(
@@ -72,30 +63,21 @@ def audit_frame(
     weights: str | None = None,
     model_y: LearnerName | Estimator = "linear",
     model_t: LearnerName | Estimator = "linear",
-    categorical: Names = (),
-    drop_missing: bool = False,
-    decimal: str = ".",
     challenger: Pool = "auto",
     tolerance: float = 0.5,
     random_state: RandomState = None,
     n_jobs: int | None = None,
+    **reading: Any,
 ) -> Audit:
     """Audit the usual analysis of a table: partialling out on five folds. It needs no host.
 
     Parameters
     ----------
-    data : pandas or polars DataFrame
-    outcome, treatment, controls, cluster, weights
-        Column names. Controls default to all other columns; text becomes categories.
+    data : pandas or polars DataFrame, or the path of a file
+    outcome, treatment, controls, cluster, weights, **reading
+        As in :func:`estimate`.
     model_y, model_t : {"linear", "lasso", "forest", "boosting"} or estimator
         The learners under audit.
-    categorical
-        Numeric controls to treat as categories.
-    drop_missing : bool
-        Drop incomplete rows. Otherwise a missing control is marked by an indicator, and any
-        other missing value is an error.
-    decimal : {".", ","}
-        The decimal mark of numbers stored as text.
     challenger, tolerance, random_state, n_jobs
         As in :func:`audit`.
 
@@ -108,13 +90,11 @@ def audit_frame(
     >>> audit_frame(data, outcome="y", treatment="t", random_state=0).verdict
     'sensitive'
     """
-    seed = integer_seed(random_state)
-    m, l = named_learner("model_t", model_t, seed), named_learner("model_y", model_y, seed)
-    roles = Roles(outcome, treatment, controls, cluster, weights, categorical, drop_missing)
-    columns = Columns(Table(data, decimal), roles)
-    own = Learners.of(m, l, regressor_twin(l))
-    analyses = [table_analysis(columns, t, own, seed, n_jobs) for t in columns.treatments]
-    return run_audit(analyses, challenger, tolerance, seed)
+    arguments = {"outcome": outcome, "treatment": treatment, "controls": controls}
+    arguments |= {"cluster": cluster, "weights": weights, "model_y": model_y, "model_t": model_t}
+    return run_audit(
+        Request.of(data, arguments | reading, challenger, random_state, n_jobs), tolerance
+    )
 
 
 def audit_predictions(
@@ -129,13 +109,11 @@ def audit_predictions(
     controls: Names | None = None,
     cluster: Names | None = None,
     weights: str | None = None,
-    categorical: Names = (),
-    drop_missing: bool = False,
-    decimal: str = ".",
     challenger: Pool = "auto",
     tolerance: float = 0.5,
     random_state: RandomState = None,
     n_jobs: int | None = None,
+    **reading: Any,
 ) -> Audit:
     """Audit out-of-fold predictions exported from R, Stata or elsewhere. It needs no host.
 
@@ -149,31 +127,32 @@ def audit_predictions(
 
     The other parameters are those of :func:`audit_frame`.
     """
-    seed = integer_seed(random_state)
-    extras = {"m_hat": m_hat, "l_hat": l_hat, "g_hat": g_hat, "fold": fold}
-    roles = Roles(outcome, treatment, controls, cluster, weights, categorical, drop_missing, extras)
-    columns = Columns(Table(data, decimal), roles)
-    if len(columns.treatments) > 1:
-        raise InputError("Exported predictions belong to one treatment. Audit each in turn.")
-    analysis = table_analysis(columns, columns.treatments[0], Learners(), seed, n_jobs)
-    return run_audit([analysis], challenger, tolerance, seed)
+    arguments: dict[str, Any] = {"outcome": outcome, "treatment": treatment, "controls": controls}
+    arguments |= {"cluster": cluster, "weights": weights, "fold": fold}
+    arguments |= {"m_hat": m_hat, "l_hat": l_hat, "g_hat": g_hat}
+    return run_audit(
+        Request.of(data, arguments | reading, challenger, random_state, n_jobs), tolerance
+    )
 
 
-def read_arrays(
-    data: Any,
+def reestimate(
+    subject: Any,
     *,
-    outcome: str,
-    treatment: str,
-    decimal: str = ".",
-    encoding: str = "utf-8",
-    **roles: Any,
-) -> Arrays:
-    """A frame or a file as the arrays that the audit analyses, ready for either adapter.
+    effect: int = 0,
+    challenger: Pool = "auto",
+    random_state: RandomState = 0,
+    n_jobs: int | None = None,
+    **arguments: Any,
+) -> Estimate:
+    """The audit's challenger as a result of its own: the same data and folds, with the pool.
 
-    ``roles`` are ``controls``, ``cluster``, ``weights``, ``categorical`` and ``drop_missing``,
-    as in :func:`audit_frame`. The result has ``y``, ``t``, ``x``, ``clusters`` and ``weights``.
+    Parameters
+    ----------
+    subject, challenger, random_state, n_jobs, **arguments
+        What :func:`audit`, :func:`audit_frame` or :func:`audit_predictions` got. With the
+        audit's seed, the numbers are those of its challenger.
+    effect : int
+        Which of the audit's ``effects``, where there are several.
     """
-    if isinstance(data, str | PathLike):
-        data = read_table(Path(data), [outcome, treatment], encoding=encoding)
-    columns = Columns(Table(data, decimal), Roles(outcome, treatment, **roles))
-    return columns.arrays(columns.treatments[0])
+    request = Request.of(subject, arguments, challenger, random_state, n_jobs)
+    return challenger_estimate(request, effect)

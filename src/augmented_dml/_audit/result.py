@@ -2,20 +2,17 @@
 
 import json
 from dataclasses import asdict, is_dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
 import pandas as pd
 
-from augmented_dml._files import write_all
+from augmented_dml._files import FilePath, written
 from augmented_dml.errors import InputError
 from augmented_dml.report.records import AuditRecord
 
 # Raise it with any change to the records, and migrate the earlier versions in ``from_dict``.
 FORMAT_VERSION = 1
-
-FilePath = str | PathLike[str]
 
 
 class Audit(AuditRecord):
@@ -57,7 +54,7 @@ class Audit(AuditRecord):
             "challenger": asdict(self.challenger),
         }
         text = json.dumps(headline | asdict(self), indent=2, ensure_ascii=False, allow_nan=False)
-        return _written(text + "\n", path)
+        return written(text + "\n", path)
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Audit":
@@ -88,13 +85,13 @@ class Audit(AuditRecord):
         """One offline page, also written to ``path`` if one is given."""
         from augmented_dml.report.html import page
 
-        return _written(page(self), path)
+        return written(page(self), path)
 
     def to_latex(self, path: FilePath | None = None) -> str:
         """The verdict and the tables, for a document that loads ``booktabs``."""
         from augmented_dml.report.latex import fragment
 
-        return _written(fragment(self), path)
+        return written(fragment(self), path)
 
     def plot(self) -> Any:
         """A Matplotlib figure with three pictures for each treatment."""
@@ -111,12 +108,6 @@ class Audit(AuditRecord):
         from augmented_dml.report.html import page
 
         return page(self, whole=False)
-
-
-def _written(text: str, path: FilePath | None) -> str:
-    if path is not None:
-        write_all({Path(path): text})
-    return text
 
 
 def _build(kind: Any, value: Any) -> Any:

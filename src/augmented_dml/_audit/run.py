@@ -8,12 +8,15 @@ import numpy as np
 
 from augmented_dml._audit import findings, stress
 from augmented_dml._audit.challenge import Challenge, verdict
+from augmented_dml._audit.request import Request
 from augmented_dml._audit.result import Audit
 from augmented_dml._audit.shape import shape_findings
-from augmented_dml._core.identification import check_rows
+from augmented_dml._core.identification import check_rows, is_binary
 from augmented_dml._engine.analysis import Analysis
-from augmented_dml._nuisance.estimators import describe
-from augmented_dml._nuisance.learners import Learner, Pool, Source, pool_learners
+from augmented_dml._engine.repeat import repeat
+from augmented_dml._estimate.result import Estimate
+from augmented_dml._estimate.subject import Subject
+from augmented_dml._nuisance.learners import Learner, Source
 from augmented_dml._progress import progress
 from augmented_dml._version import __version__
 from augmented_dml.errors import InputError
@@ -21,31 +24,49 @@ from augmented_dml.report.records import EffectAudit, Member, Setup, Verdict
 
 MIN_ROWS = 30
 
-_BOUNDS = {
-    "DoubleML": "print(fit.sensitivity_analysis().sensitivity_summary)",
-    "EconML": "print(fit.sensitivity_summary())",
-}
 
-
-def run_audit(analyses: Sequence[Analysis], challenger: Pool, tolerance: float, seed: int) -> Audit:
+def run_audit(request: Request, tolerance: float) -> Audit:
     """Challenge each analysis with the same pool."""
     if not isinstance(tolerance, Real) or not 0 <= tolerance < np.inf:
         raise InputError(
             f"tolerance must be a number of standard errors, 0 or more, not {tolerance!r}."
         )
-    learners = pool_learners(challenger, seed)
-    if not learners:
-        raise InputError("The audit needs a challenger. Use 'auto' or a list of learners.")
+    pool, seed = request.pool(), request.seed
     with progress("Auditing"):
-        effects = tuple(_audit_effect(each, learners, float(tolerance), seed) for each in analyses)
-    origin = analyses[0].origin
-    packages = ["numpy", "scikit-learn", *([origin.lower()] if origin in _BOUNDS else [])]
+        effects = tuple(
+            _audit_effect(analysis, pool, float(tolerance), seed, request.code(position))
+            for position, analysis in enumerate(request.analyses())
+        )
+    origin = effects[0].setup.origin
+    packages = ["numpy", "scikit-learn", *([origin.lower()] if origin.endswith("ML") else [])]
     versions = {"augmented-dml": __version__} | {name: metadata.version(name) for name in packages}
     return Audit(effects, seed, versions)
 
 
+def challenger_estimate(request: Request, effect: int) -> Estimate:
+    """One effect's challenger, as a result."""
+    with progress("Estimating"):
+        analyses = request.analyses()
+        if effect not in range(len(analyses)):
+            raise InputError(f"effect must be from 0 to {len(analyses) - 1}, not {effect!r}.")
+        analysis = analyses[effect]
+        fit = Challenge(analysis, request.pool()).challenger
+        repeated = repeat([fit], analysis.contrast[None], stop_early=False)
+    subject = Subject(
+        analysis.outcome,
+        [analysis.treatment],
+        [is_binary(fit.data.t[:, analysis.position])],
+        [control.name for control in analysis.controls],
+        np.arange(len(fit.data.y)),
+        request.seed,
+        analysis.notes,
+        first_treatment=analysis.position,
+    )
+    return Estimate(repeated, subject)
+
+
 def _audit_effect(
-    analysis: Analysis, learners: list[Learner], tolerance: float, seed: int
+    analysis: Analysis, learners: list[Learner], tolerance: float, seed: int, refit: str
 ) -> EffectAudit:
     data = analysis.fit.data
     check_rows(len(data.y), MIN_ROWS)
@@ -69,7 +90,7 @@ def _audit_effect(
         reproduced=challenge.effect(challenge.user.solution),
         challenger=challenge.effect(challenge.challenger.solution),
         move=move,
-        next_step=_next_step(analysis, ruling),
+        next_step=_next_step(refit, ruling),
         setup=_setup(analysis),
         cells=challenge.cells(),
         models=models,
@@ -109,23 +130,18 @@ def _check_reproduced(challenge: Challenge, spread: float) -> None:
         )
 
 
-def _next_step(analysis: Analysis, ruling: Verdict) -> str:
-    if ruling != "no sensitivity found":
-        return analysis.refit
-    if analysis.origin == "EconML" and analysis.fit.data.t.shape[1] > 1:
-        return analysis.refit
-    # What remains is unmeasured confounding, which the hosts can bound.
-    of_refit = f"{analysis.refit}\n{_BOUNDS['DoubleML'].replace('fit.', 'refit.')}"
-    return _BOUNDS.get(analysis.origin, of_refit)
+def _next_step(refit: str, ruling: Verdict) -> str:
+    # Where the models are not in doubt, unmeasured confounding still is.
+    bounds = ["print(refit.sensitivity())"] * (ruling == "no sensitivity found")
+    return "\n".join([refit, "print(refit.summary())", *bounds])
 
 
 def _setup(analysis: Analysis) -> Setup:
     def name(sources: Sequence[Source]) -> str:
-        names = [describe(s.estimators[0]) for s in sources if isinstance(s, Learner)]
+        names = [s.kind for s in sources if isinstance(s, Learner)]
         return ", ".join(names) or "given predictions"
 
     data, plan, own = analysis.fit.data, analysis.fit.specification, analysis.learners
-    clusters = () if data.clusters is None else (data.clusters.max(axis=0) + 1).tolist()
     return Setup(
         origin=analysis.origin,
         estimator=analysis.estimator,
@@ -134,7 +150,7 @@ def _setup(analysis: Analysis) -> Setup:
         outcome_learner=name(own.g if plan.score.fits_g else own.l),
         rows=len(data.y),
         folds=len(plan.folds),
-        clusters=tuple(clusters),
+        clusters=tuple(data.cluster_counts),
         weighted=data.weights is not None,
         controls=tuple(control.name for control in analysis.controls),
         notes=tuple(analysis.notes),

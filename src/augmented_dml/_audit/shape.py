@@ -10,7 +10,8 @@ from scipy.stats import chi2
 from augmented_dml._audit.bins import bin_codes
 from augmented_dml._audit.challenge import Challenge
 from augmented_dml._audit.findings import not_run
-from augmented_dml._core.data import Array, Control, Data, take
+from augmented_dml._core.controls import Control
+from augmented_dml._core.data import Array, Data, take
 from augmented_dml._core.linalg import orthonormal_span
 from augmented_dml._core.variance import covariance
 from augmented_dml.report.records import Finding

@@ -1,49 +1,59 @@
 """The analysis of a table, by learners or by exported predictions."""
 
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
-from augmented_dml._core.data import Data
 from augmented_dml._core.scores import IV_ONE_STEP, PARTIALLING_OUT
 from augmented_dml._engine.analysis import Analysis
 from augmented_dml._engine.fit import Specification, fit_model
 from augmented_dml._nuisance.folds import draw_folds
 from augmented_dml._nuisance.learners import Learners, OutOfFold
-from augmented_dml._tables.roles import Columns
+from augmented_dml._nuisance.named import named_learner
+from augmented_dml._nuisance.twins import regressor_twin
+from augmented_dml._tables.options import Reading
+from augmented_dml._tables.roles import Columns, Roles
 from augmented_dml.errors import InputError
 
 MAX_FOLDS = 20
 N_FOLDS = 5
-
-_REFIT = """from doubleml import DoubleMLData
-from sklearn.linear_model import LinearRegression
-from augmented_dml import read_arrays
-from augmented_dml.doubleml import AugmentedPLR
-
-a = read_arrays(
-    {arguments},
-)
-refit = AugmentedPLR(
-    DoubleMLData.from_arrays(a.x, a.y, a.t, cluster_vars=a.clusters),
-    LinearRegression(), LinearRegression(), weights=a.weights, pool="auto", random_state=0,
-).fit()
-print(refit.summary)"""
+PREDICTIONS = ("m_hat", "l_hat", "g_hat", "fold")
 
 
-def table_analysis(
+def table_analyses(
+    data: Any, arguments: dict[str, Any], seed: int, n_jobs: int | None
+) -> list[Analysis]:
+    """One analysis for each treatment. ``arguments`` are those of either entry for tables."""
+    extras = {name: arguments.pop(name) for name in PREDICTIONS if name in arguments}
+    own = Learners()
+    if not extras:
+        roles = "model_t", "model_y"
+        m, l = (named_learner(role, arguments.pop(role, "linear"), seed) for role in roles)
+        own = Learners.of(m, l, regressor_twin(l, seed))
+    named = {
+        f.name: arguments.pop(f.name) for f in fields(Roles) if f.name in arguments.keys() - {"by"}
+    }
+    columns = Columns(data, Roles(**named, extras=extras), Reading.of(arguments))
+    if not columns.controls:
+        raise InputError("There are no controls, so there are no models to audit. Name some.")
+    if extras and len(columns.treatments) > 1:
+        raise InputError("Exported predictions belong to one treatment. Audit each in turn.")
+    return [_analysis(columns, t, own, seed, n_jobs) for t in columns.treatments]
+
+
+def _analysis(
     columns: Columns, treatment: Any, own: Learners, seed: int, n_jobs: int | None
 ) -> Analysis:
     """Partialling out with the user's ``own`` learners, or else the exported predictions."""
-    a = columns.arrays(treatment)
+    data = columns.data([treatment])
     if (labels := columns.extras.get("fold")) is None:
-        folds = draw_folds(len(a.y), N_FOLDS, seed, a.clusters)
+        folds = draw_folds(len(data.y), N_FOLDS, seed, data.clusters)
     elif 2 <= len(levels := np.unique(labels)) <= MAX_FOLDS:
         folds = [(np.flatnonzero(labels != k), np.flatnonzero(labels == k)) for k in levels]
     else:
         raise InputError(f"The fold column must hold 2 to {MAX_FOLDS} values, not {len(levels):,}.")
     score = IV_ONE_STEP if "g_hat" in columns.extras else PARTIALLING_OUT
-    data = Data(a.y, a.t[:, None], a.x, weights=a.weights, clusters=a.clusters)
     plan = Specification(score, own if own.m else _exported(columns), folds)
     return Analysis(
         origin="table" if own.m else "predictions",
@@ -51,11 +61,9 @@ def table_analysis(
         outcome=str(columns.outcome),
         treatment=str(treatment),
         position=0,
-        controls=columns.controls_of(treatment),
         fit=fit_model(data, plan, n_jobs=n_jobs),
         learners=own,
         reported=None,
-        refit=_refit_code(columns, treatment),
         notes=columns.notes,
     )
 
@@ -75,11 +83,3 @@ def _exported(columns: Columns) -> Learners:
                 "right column, on the right scale: probabilities, not log odds."
             )
     return Learners.of(given["m_hat"], given.get("l_hat"), given.get("g_hat"))
-
-
-def _refit_code(columns: Columns, treatment: Any) -> str:
-    controls = [*columns.control_names, *(t for t in columns.treatments if t != treatment)]
-    options = {"outcome": columns.outcome, "treatment": treatment, "controls": controls}
-    options |= {name: value for name, value in columns.options.items() if value}
-    arguments = [columns.source, *(f"{name}={value!r}" for name, value in options.items())]
-    return _REFIT.format(arguments=",\n    ".join(arguments))

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from augmented_dml._core.controls import Layout
 from augmented_dml.errors import InputError
 
 Array = NDArray[np.floating[Any]]
@@ -31,6 +32,8 @@ class Data:
         Codes from :func:`cluster_codes`.
     counts, within_variance : (n,), optional
         How many observations a row averages, and the variance of their outcomes.
+    layout : Layout, optional
+        The names and categories of ``x``.
     """
 
     y: Array
@@ -41,6 +44,12 @@ class Data:
     clusters: Indices | None = None
     counts: Array | None = None
     within_variance: Array | None = None
+    layout: Layout | None = None
+
+    @property
+    def matrix(self) -> Any:
+        """The controls as plain numbers."""
+        return self.x if self.layout is None or self.x is None else self.layout.encoded(self.x)[0]
 
     @property
     def phi_t(self) -> Array:
@@ -51,6 +60,11 @@ class Data:
     def w(self) -> Array:
         """The weights, or ones."""
         return np.ones(len(self.y)) if self.weights is None else self.weights
+
+    @property
+    def cluster_counts(self) -> list[int]:
+        """How many clusters there are in each way."""
+        return [] if self.clusters is None else (self.clusters.max(axis=0) + 1).tolist()
 
     def interact(self, columns: Array) -> Array:
         """Multiply each column by each φⱼ, with j varying fastest."""
@@ -66,15 +80,6 @@ class Data:
         """The contrast a for which a′β is one treatment's effect, averaged over the rows."""
         mean_basis = np.ones(1) if self.basis is None else self.mean(self.basis)
         return np.outer(np.eye(self.t.shape[1])[treatment], mean_basis).ravel()
-
-
-@dataclass(frozen=True)
-class Control:
-    """A control as its user knows it. A categorical one holds positions in ``levels``."""
-
-    name: str
-    values: Array
-    levels: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -114,6 +119,7 @@ Record = TypeVar("Record", Data, Predictions)
 def take(record: Record, rows: Indices | slice) -> Record:
     """The same record on a subset of its rows."""
     values = {field.name: getattr(record, field.name) for field in fields(record)}
+    values.pop("layout", None)
     return replace(record, **{name: v[rows] for name, v in values.items() if v is not None})
 
 
@@ -121,7 +127,9 @@ def cluster_codes(labels: ArrayLike) -> Indices:
     """Number the clusters of each column from 0; the result is (n, ways)."""
     table = np.asarray(labels)
     table = table.reshape(len(table), -1)
-    if any(label is None or label != label for label in set(table.ravel().tolist())):
+    if table.dtype.kind not in "iu" and any(
+        label is None or label != label for label in set(table.ravel().tolist())
+    ):
         raise InputError("Some cluster labels are missing. Label those rows, or remove them.")
     codes = np.column_stack([np.unique(way, return_inverse=True)[1] for way in table.T])
     if codes.max(axis=0).min() < 1:

@@ -37,7 +37,7 @@ def check_data(data: Data) -> None:
     """Refuse too few rows, and a treatment that is constant or linear in the controls."""
     if data.weights is not None and not data.weights.all():
         data = take(data, np.flatnonzero(data.weights))
-    t, x = data.t, data.x
+    t, x = data.t, data.matrix
     check_rows(len(t))
     for name, values in (("outcome", data.y), ("treatment", t)):
         if not np.isfinite(values).all():

@@ -28,11 +28,14 @@ class SensitivityElements:
     representer: Array
 
 
-def sensitivity_elements(data: Data, solution: Solution) -> SensitivityElements:
-    """The elements for the average effect a′β, whose representer is a′E[zz′]⁻¹z."""
+def sensitivity_elements(
+    data: Data, solution: Solution, contrast: Array | None = None
+) -> SensitivityElements:
+    """The elements for a′β, by default the average effect. Its representer is a′E[zz′]⁻¹z."""
     z, n = solution.instrument, len(data.y)
     weights = data.w / data.w.mean()
-    representer = z @ np.linalg.solve((z.T * weights) @ z / n, data.average_effect())
+    contrast = data.average_effect() if contrast is None else contrast
+    representer = z @ np.linalg.solve((z.T * weights) @ z / n, contrast)
     squares = solution.residual**2
     if data.within_variance is not None:
         squares = squares + data.within_variance
@@ -40,3 +43,18 @@ def sensitivity_elements(data: Data, solution: Solution) -> SensitivityElements:
     return SensitivityElements(
         sigma2, nu2, weights * (squares - sigma2), weights * (nu2 - representer**2), representer
     )
+
+
+def bias_scales(data: Data, solution: Solution, contrasts: Array) -> tuple[Array, Array]:
+    """√(σ²ν²) for each of k contrasts, (k,), and each row's influence on it, (n, k)."""
+    scales, influences = [], []
+    for contrast in contrasts:
+        e = sensitivity_elements(data, solution, contrast)
+        scales.append(np.sqrt(e.sigma2 * e.nu2))
+        influences.append((e.sigma2 * e.psi_nu2 + e.nu2 * e.psi_sigma2) / (2 * scales[-1]))
+    return np.array(scales), np.column_stack(influences) / len(data.y)
+
+
+def robustness_value(ratio: float) -> float:
+    """The share r of both residual variances at which r / √(1 − r) reaches ``ratio``."""
+    return float(2 * ratio / (ratio + np.sqrt(ratio**2 + 4)))

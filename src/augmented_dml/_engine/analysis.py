@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-import numpy as np
-
-from augmented_dml._core.data import Array, Control
+from augmented_dml._core.controls import Control
+from augmented_dml._core.data import Array
 from augmented_dml._engine.fit import Fit
 from augmented_dml._nuisance.learners import Learner, Learners
 
-Origin = Literal["DoubleML", "EconML", "table", "predictions"]
+Origin = Literal["DoubleML", "EconML", "estimate", "table", "predictions"]
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,6 @@ class Analysis:
         The estimates of the fit's own repeated splits.
     unseeded : sequence of Learner
         The learners, as given, that were fitted with a ``random_state`` of None.
-    refit : str
-        Code that fits the same analysis with a pool and names it ``refit``.
     """
 
     origin: Origin
@@ -44,22 +41,25 @@ class Analysis:
     outcome: str
     treatment: str
     position: int
-    controls: Sequence[Control]
     fit: Fit
     learners: Learners
     reported: tuple[float, float] | None
-    refit: str
     ignores_clusters: bool = False
     repetitions: Sequence[float] = ()
     unseeded: Sequence[Learner] = ()
     notes: Sequence[str] = ()
 
     @property
+    def controls(self) -> list[Control]:
+        """The controls, with names and levels as text."""
+        data = self.fit.data
+        assert data.layout is not None
+        return [
+            Control(str(c.name), c.values, c.levels and tuple(map(str, c.levels)))
+            for c in data.layout.controls(data.x)
+        ]
+
+    @property
     def contrast(self) -> Array:
         """The a for which a′θ is the audited effect."""
         return self.fit.data.average_effect(self.position)
-
-
-def numeric_controls(names: Sequence[object], x: Any) -> list[Control]:
-    """Each column of a matrix as a control."""
-    return [Control(str(name), np.asarray(x[:, j], dtype=float)) for j, name in enumerate(names)]

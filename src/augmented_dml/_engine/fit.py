@@ -26,11 +26,17 @@ class Specification:
     pool: Sequence[Learner] = ()
 
     @property
+    def roles(self) -> Learners:
+        """The candidates for each role, the pool's members among them."""
+        return self.learners.pooled(self.pool)
+
+    @property
     def own(self) -> Learners:
         """The learners that can be fitted again. Without one of g, those of ℓ stand in."""
         roles = self.learners.m, self.learners.l, self.learners.g
         m, l, g = ([s for s in role if isinstance(s, Learner)] for role in roles)
-        return Learners(m, l, g if self.score.offset != "l" else [*map(regressor_twin, l)])
+        g = g if self.score.offset != "l" else [*map(regressor_twin, l)]
+        return Learners(m, l if self.learners.l else g[:1], g)
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class Fit:
     def stage(self) -> FirstStage:
         """The out-of-fold predictions."""
         plan = self.specification
-        return fit_first_stage(plan.score, self.data, self.fitter, plan.learners.pooled(plan.pool))
+        return fit_first_stage(plan.score, self.data, self.fitter, plan.roles)
 
     @cached_property
     def solution(self) -> Solution:

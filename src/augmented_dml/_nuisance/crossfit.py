@@ -48,14 +48,9 @@ class CrossFitter:
 
         Predictions in the place of a learner are returned as they are.
         """
-        tickets = []
-        for source, target in requests:
-            if isinstance(source, Learner):
-                shelf, parts = self._shelf(source), _parts(source, target)
-                shelf.pending.update({key: part for key, part in parts if key not in shelf.done})
-                tickets.append((shelf, [key for key, _ in parts]))
+        tickets = [self._order(*request) for request in requests]
         self._run_pending()
-        fits = (OutOfFold.stack([shelf.done[key] for key in keys]) for shelf, keys in tickets)
+        fits = (OutOfFold.stack([shelf.done[key] for shelf, key in t]) for t in tickets if t)
         return [next(fits) if isinstance(source, Learner) else source for source, _ in requests]
 
     def remember(self, learner: Learner, target: Array, values: Array) -> None:
@@ -77,6 +72,17 @@ class CrossFitter:
             return candidates[0]
         fits = self.predict(*((candidate, target) for candidate in candidates))
         return candidates[int(np.argmin([self.loss(target, fit.values) for fit in fits]))]
+
+    def _order(self, source: Source, target: Array) -> list[tuple[_Shelf, bytes]]:
+        """Queue what is not fitted yet, and say where each part will be."""
+        if not isinstance(source, Learner):
+            return []
+        if source.by_column:
+            pairs = zip(source.by_column, target.T, strict=True)
+            return [ticket for pair in pairs for ticket in self._order(*pair)]
+        shelf, parts = self._shelf(source), _parts(source, target)
+        shelf.pending.update({key: part for key, part in parts if key not in shelf.done})
+        return [(shelf, key) for key, _ in parts]
 
     def _shelf(self, learner: Learner) -> _Shelf:
         for shelf in self._shelves:

@@ -123,6 +123,8 @@ def fit_first_stage(
         theta = _interim(PARTIALLING_OUT, data, fitter, stage.predictions).theta
         return replace(stage, offset=fitter.predict((g, data.y - data.phi_t @ theta))[0])
     stage, solution = _g_mode(score, data, fitter, g, stage, theta)
+    if learners.l_follows_g:
+        stage = replace(stage, l=fitter.predict((g, data.y))[0])
     if not pool:
         return stage
     losses = losses or [fitter.loss(data.y - data.phi_t @ solution.theta, stage.offset.values)]

@@ -33,14 +33,20 @@ def draw_folds(n: int, n_folds: int, seed: int, clusters: Indices | None = None)
     return [(np.flatnonzero(train), np.flatnonzero(test)) for train, test in masks if test.any()]
 
 
-def checked_folds(splits: Iterable[Any], n: int) -> Folds:
+def checked_folds(splits: Iterable[Any], n: int, name: str = "cv") -> Folds:
     """A user's (train, test) pairs, refused if they would leak."""
-    folds = [(np.asarray(train), np.asarray(test)) for train, test in splits]
+    rows = np.arange(n)
+    try:
+        folds = [(rows[np.asarray(train)], rows[np.asarray(test)]) for train, test in splits]
+    except (IndexError, TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold pairs of training and test rows ({error}).") from error
     times = np.zeros(n, int)
     for train, test in folds:
         np.add.at(times, test, 1)
         if np.isin(train, test, kind="table").any() or times.max() > 1:
-            raise InputError("cv must test a row only once, and never where it trains. Use KFold.")
+            raise InputError(
+                f"{name} must test a row only once, and never where it trains. Use KFold."
+            )
     return folds
 
 

@@ -26,10 +26,20 @@ Pool = Literal["auto"] | Sequence[Estimator] | None
 
 @dataclass(frozen=True, eq=False)
 class Learner:
-    """An unfitted estimator, or one for each fold, under the name that messages give it."""
+    """An unfitted estimator, or one for each fold, under the name that messages give it.
+
+    Attributes
+    ----------
+    is_ours : bool
+        Whether the package chose it. It then takes plain numbers, and any real target.
+    by_column : tuple of Learner
+        If given, these take its place, one for each column of the target.
+    """
 
     name: str
     estimators: tuple[Estimator, ...]
+    is_ours: bool = False
+    by_column: tuple["Learner", ...] = ()
 
     @classmethod
     def of(cls, name: str, estimator: Estimator) -> "Learner":
@@ -39,7 +49,12 @@ class Learner:
     @property
     def label(self) -> str:
         """The name with the kind of estimator, such as ``ml_m (Ridge)``."""
-        return f"{self.name} ({describe(self.estimators[0])})"
+        return f"{self.name} ({self.kind})"
+
+    @property
+    def kind(self) -> str:
+        """The kind of estimator, such as ``StandardScaler + Ridge``."""
+        return ", ".join(each.kind for each in self.by_column) or describe(self.estimators[0])
 
     @property
     def linear(self) -> bool:
@@ -49,7 +64,7 @@ class Learner:
     @property
     def classifies(self) -> bool:
         """Whether the learner is a classifier."""
-        return predicts_classes(self.estimators[0])
+        return not self.by_column and predicts_classes(self.estimators[0])
 
     def for_fold(self, fold: int) -> Estimator:
         """A fresh copy to fit on one fold."""
@@ -57,7 +72,8 @@ class Learner:
 
     def same_as(self, other: "Learner") -> bool:
         """Whether a fit of one can stand for a fit of the other."""
-        return same_learner(self.estimators, other.estimators)
+        alike = (self.is_ours, self.by_column) == (other.is_ours, other.by_column)
+        return alike and same_learner(self.estimators, other.estimators)
 
 
 @dataclass(frozen=True)
@@ -109,25 +125,45 @@ Source = Learner | OutOfFold
 class Learners:
     """The candidates for m, ℓ and g. The one with the least out-of-fold loss serves its role.
 
-    In a pool, every prediction of T by ``treatment_pool`` is also a control.
+    In a pool, every prediction of T by ``treatment_pool`` is also a control. With
+    ``l_follows_g``, the winner for g is also fitted to Y, for a host that reports ℓ̂.
     """
 
     m: Sequence[Source] = ()
     l: Sequence[Source] = ()
     g: Sequence[Source] = ()
     treatment_pool: Sequence[Source] = ()
+    l_follows_g: bool = False
 
     @classmethod
     def of(cls, m: Source | None, l: Source | None, g: Source | None = None) -> "Learners":
         """At most one candidate for each role."""
-        return cls(*(() if source is None else (source,) for source in (m, l, g)))
+        of_m, of_l, of_g = (() if source is None else (source,) for source in (m, l, g))
+        return cls(of_m, of_l, of_g)
+
+    @classmethod
+    def competing(cls, m: Sequence[Source], l: Sequence[Source], g: Sequence[Source]) -> "Learners":
+        """A pool in which each candidate keeps to its role; with one of each, no pool."""
+        return cls(m, l, g, m if len(m) > 1 or len(g) > 1 else ())
+
+    @classmethod
+    def for_host(cls, m: Sequence[Source], l: Sequence[Source], g: Sequence[Source]) -> "Learners":
+        """A host's candidates. They form a pool if the library has taken over a role."""
+
+        def is_library(role: Sequence[Source]) -> bool:
+            return any(isinstance(source, Learner) and source.is_ours for source in role)
+
+        if not (is_library(m) or is_library(l) or is_library(g)):
+            return cls(m, l, g)
+        return cls(m, () if is_library(l) else l, g, m, l_follows_g=is_library(l))
 
     def pooled(self, extra: Sequence[Source]) -> "Learners":
         """With ``extra`` members, if any. All then predict T, and all regressors compete for g."""
         if not extra:
             return self
         members = distinct([*self.m, *self.g, *self.treatment_pool, *extra])
-        regressors = [s for s in members if isinstance(s, Learner) and not s.classifies]
+        fittable = (s for s in members if isinstance(s, Learner))
+        regressors = [s for s in fittable if not (s.classifies or s.by_column)]
         if not regressors:
             raise InputError("The pool has no regressor to learn g with. Add one, or use 'auto'.")
         return replace(self, g=regressors, treatment_pool=members)
@@ -147,6 +183,11 @@ def distinct(sources: Sequence[Source]) -> list[Source]:
     return kept
 
 
+def library(seed: int) -> list[Learner]:
+    """The members of the default pool."""
+    return [Learner(k, (seeded(e, seed),), is_ours=True) for k, e in default_library().items()]
+
+
 def pool_learners(pool: Pool, seed: int) -> list[Learner]:
     """The learners that a ``pool`` option adds. A list may hold ``"auto"`` too."""
     if pool is None:
@@ -156,7 +197,7 @@ def pool_learners(pool: Pool, seed: int) -> list[Learner]:
     valid = bool(entries) and isinstance(pool, str | list | tuple)
     for position, entry in enumerate(entries):
         if isinstance(entry, str) and entry == "auto":
-            learners += [Learner.of(name, seeded(e, seed)) for name, e in default_library().items()]
+            learners += library(seed)
         elif hasattr(entry, "fit") and hasattr(entry, "predict") and not isinstance(entry, type):
             learners.append(Learner.of(f"pool[{position}]", seeded(entry, seed)))
         else:
@@ -167,3 +208,10 @@ def pool_learners(pool: Pool, seed: int) -> list[Learner]:
             "[LassoCV(), HistGradientBoostingRegressor()]."
         )
     return learners
+
+
+def describe_role(sources: Sequence[Source]) -> str:
+    """What serves a role, in a few words."""
+    if len(sources) > 1:
+        return f"pool of {len(sources)}"
+    return sources[0].kind if sources and isinstance(sources[0], Learner) else "given predictions"

@@ -1,6 +1,6 @@
 """Learners that go by a name."""
 
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.linear_model import LassoCV, LinearRegression
@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from augmented_dml._nuisance.estimators import Estimator, seeded
-from augmented_dml._nuisance.learners import Learner
+from augmented_dml._nuisance.learners import Learner, library
 from augmented_dml.errors import InputError
 
 LearnerName = Literal["linear", "lasso", "forest", "boosting"]
@@ -16,7 +16,8 @@ LearnerName = Literal["linear", "lasso", "forest", "boosting"]
 
 def named_learner(role: str, learner: LearnerName | Estimator, seed: int) -> Learner:
     """A learner from its name, or the estimator as it is."""
-    if isinstance(learner, str) and learner in get_args(LearnerName):
+    is_ours = isinstance(learner, str) and learner in get_args(LearnerName)
+    if is_ours:
         learner = {
             # Unscaled, least squares drops a control whose units are far smaller than another's.
             "linear": make_pipeline(StandardScaler(), LinearRegression()),
@@ -29,4 +30,13 @@ def named_learner(role: str, learner: LearnerName | Estimator, seed: int) -> Lea
             f"Unknown {role} {learner!r}. Choose one of {', '.join(get_args(LearnerName))}, "
             "or give a scikit-learn estimator."
         )
-    return Learner.of(role, seeded(learner, seed))
+    return Learner(role, (seeded(learner, seed),), is_ours)
+
+
+def candidates(role: str, choice: Any, seed: int) -> list[Learner]:
+    """The learners of one role: ``"auto"``, a name, an estimator, or a list of those."""
+    if isinstance(choice, list | tuple) and choice:
+        return [learner for each in choice for learner in candidates(role, each, seed)]
+    if isinstance(choice, str) and choice == "auto":
+        return library(seed)
+    return [named_learner(role, choice, seed)]

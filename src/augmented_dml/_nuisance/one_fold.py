@@ -1,5 +1,6 @@
 """One model, fitted on one fold."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,16 +10,17 @@ from augmented_dml._core.data import Array, Data, Indices
 from augmented_dml._core.identification import is_binary
 from augmented_dml._nuisance.estimators import (
     Estimator,
-    describe,
     last_step,
     predict_columns,
     weight_keyword,
 )
 from augmented_dml._nuisance.learners import Learner
+from augmented_dml._nuisance.views import View, views
 from augmented_dml.errors import InputError
 
 # How many of its own training rows a model predicts, to show whether it has memorised them.
 PROBED_ROWS = 250
+TRIAL_ROWS = 1000
 
 
 class FoldResult(NamedTuple):
@@ -39,29 +41,56 @@ def fit_fold(
     keep: bool,
 ) -> FoldResult:
     """Fit a fresh copy of the learner to the training rows of ``target``."""
-    (train, test), x, weights, clusters = fold, data.x, data.weights, data.clusters
-    name, model = learner.name, learner.for_fold(index)
-    y = _labels(name, target[train]) if learner.classifies else target[train]
-    if y.shape[1:] == (1,) and _takes_vector(model):
-        y = y[:, 0]
-    if clusters is not None:
-        _pass_groups(last_step(model), y, clusters[train, 0])
-    keywords = {} if weights is None else {weight_keyword(model, name): weights[train]}
-    model.fit(x[train], y, **keywords)
-    predicted = predict_columns([model], x[test]) if len(test) else target[test]
+    (train, test), x = fold, data.x
+    probed = train[:: len(train) // PROBED_ROWS + 1]
+    y = _labels(learner.name, target[train]) if learner.classifies else target[train]
+    failures: list[Exception] = []
+    for view in views(data.layout, numbers_only=learner.is_ours):
+        try:
+            if view.on_trial:
+                _try_out(learner.for_fold(index), learner.name, view, data, y, train)
+            model = _fit(learner.for_fold(index), learner.name, view(x[train]), data, y, train)
+            fitted = predict_columns([model], view(x[probed]))
+            break
+        except InputError:
+            raise
+        except Exception as error:
+            failures.append(error)
+    else:
+        raise failures[0]
+    predicted = predict_columns([model], view(x[test])) if len(test) else target[test]
     if not np.isfinite(predicted).all():
         raise InputError(
-            f"Predictions from {name} ({describe(model)}) are not finite. "
+            f"Predictions from {learner.label} are not finite. "
             "Scale the controls, or use a learner that converges on these data."
         )
 
-    def error(rows: Indices, values: Array) -> Array:
-        w = np.ones(len(rows)) if weights is None else weights[rows]
+    def miss(rows: Indices, values: Array) -> Array:
+        w = np.ones(len(rows)) if data.weights is None else data.weights[rows]
         return w @ np.abs(target[rows] - values) / (w.sum() or 1)
 
-    probed = train[:: len(train) // PROBED_ROWS + 1]
-    training_error = error(probed, predict_columns([model], x[probed]))
-    return FoldResult(predicted, model if keep else None, training_error, error(test, predicted))
+    kept = view.attach(model) if keep else None
+    return FoldResult(predicted, kept, miss(probed, fitted), miss(test, predicted))
+
+
+def _fit(model: Estimator, name: str, x: Any, data: Data, y: Array, rows: Indices) -> Estimator:
+    """Fit to ``x`` and ``y``, which are those of ``rows``."""
+    if y.shape[1:] == (1,) and _takes_vector(model):
+        y = y[:, 0]
+    if data.clusters is not None:
+        _pass_groups(last_step(model), y, data.clusters[rows, 0])
+    keywords = {} if data.weights is None else {weight_keyword(model, name): data.weights[rows]}
+    model.fit(x, y, **keywords)
+    return model
+
+
+def _try_out(model: Estimator, name: str, view: View, data: Data, y: Array, train: Indices) -> None:
+    """Raise unless the model can fit the view's trial on some training rows."""
+    some = np.sort(np.random.default_rng(0).permutation(len(train))[:TRIAL_ROWS])
+    x = view.trial(data.x[train[some]])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        predict_columns([_fit(model, name, x, data, y[some], train[some])], x)
 
 
 def _labels(name: str, indicators: Array) -> Any:

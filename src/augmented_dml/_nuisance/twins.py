@@ -4,6 +4,7 @@ import inspect
 import re
 import sys
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,13 @@ from sklearn.linear_model import (
 )
 from sklearn.pipeline import Pipeline
 
-from augmented_dml._nuisance.estimators import SEARCHES, Estimator, describe, predicts_classes
+from augmented_dml._nuisance.estimators import (
+    SEARCHES,
+    Estimator,
+    describe,
+    predicts_classes,
+    seeded,
+)
 from augmented_dml._nuisance.learners import Learner
 from augmented_dml.errors import AugmentedDMLWarning
 
@@ -116,9 +123,12 @@ def _step(step: Any) -> Any:
     return clone(step).set_params(**changes)
 
 
-def regressor_twin(learner: Learner) -> Learner:
-    """:func:`as_regressor` on each fold's estimator."""
-    return Learner(learner.name, tuple(map(as_regressor, learner.estimators)))
+def regressor_twin(learner: Learner, seed: int = 0) -> Learner:
+    """:func:`as_regressor` on each fold's estimator. One that had no seed gets ``seed``."""
+    if learner.is_ours:
+        return learner
+    twins = tuple(seeded(as_regressor(estimator), seed) for estimator in learner.estimators)
+    return replace(learner, estimators=twins)
 
 
 def _linear(estimator: Estimator) -> Estimator:

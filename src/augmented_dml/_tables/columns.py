@@ -3,17 +3,17 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from augmented_dml._core.data import Array, Control
+from augmented_dml._core.controls import Control
+from augmented_dml._core.data import Array
+from augmented_dml._tables.options import Reading
 from augmented_dml.errors import InputError
-
-MAX_LEVELS = 100
 
 _MISSING = {"", ".", "na", "n/a", "#n/a", "nan", "null", "<na>"}
 _FLAGS = {"true": 1.0, "yes": 1.0, "treated": 1.0, "false": 0.0, "no": 0.0, "control": 0.0}
@@ -32,6 +32,11 @@ def plain_name(name: object) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
+def listed(names: Any) -> list[Any]:
+    """No name, one or several, as a list."""
+    return [] if names is None else list(names) if pd.api.types.is_list_like(names) else [names]
+
+
 def unknown_column(name: object, names: Iterable[object]) -> InputError:
     """The error for a misspelt column, with a suggestion."""
     known = {plain_name(each): each for each in names}
@@ -44,16 +49,14 @@ def unknown_column(name: object, names: Iterable[object]) -> InputError:
 class Table:
     """A pandas or polars frame, read one column at a time and never changed."""
 
-    def __init__(self, data: Any, decimal: str = ".") -> None:
-        if decimal not in (".", ","):
-            raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
-        self.decimal = decimal
+    def __init__(self, data: Any, reading: Reading) -> None:
+        self.reading, self.decimal = reading, reading.decimal
         if not isinstance(data, pd.DataFrame):
             try:
                 frame = nw.from_native(data, eager_only=True)
             except TypeError as error:
                 raise InputError(
-                    f"Expected a pandas or polars DataFrame, not {type(data).__name__}."
+                    f"Expected a pandas or polars DataFrame or a path, not {type(data).__name__}."
                 ) from error
             data = pd.DataFrame({name: _to_pandas(frame[name]) for name in frame.columns})
         self.frame: pd.DataFrame = data
@@ -70,6 +73,15 @@ class Table:
             raise InputError(f"Several columns are called {name!r}. Give each its own name.")
         return matches[0]
 
+    def find_all(self, names: Any) -> list[Any]:
+        """The own names of no column, one or several. Commas may separate them."""
+        known = set(map(plain_name, self.names))
+        parts = (
+            [name] if plain_name(name) in known else filter(str.strip, str(name).split(","))
+            for name in listed(names)
+        )
+        return [self.find(part) for each in parts for part in each]
+
     def numbers(self, name: Any, role: str) -> Array:
         """A column that must be numeric; true and false, or yes and no, count as 1 and 0."""
         values = self._as_numbers(name)
@@ -81,29 +93,20 @@ class Table:
             )
         return values
 
-    def labels(self, name: Any) -> Array:
-        """Identifiers, numbered in order of appearance. Case counts, and empty ones are NaN."""
-        text = self.frame[name].astype("string").str.strip()
-        return _numbered(text.mask(text == ""))[0]
+    def labels(self, name: Any) -> Control:
+        """Identifiers. Case counts, and empty ones are missing."""
+        return _categories(name, self.frame[name], lambda text: text.mask(text == ""))
 
     def control(self, name: Any, *, categorical: bool) -> Control:
         """A control: numbers if it holds numbers, otherwise categories."""
         if not (categorical or isinstance(self.frame[name].dtype, pd.CategoricalDtype)):
             values = self._as_numbers(name)
             if values is not None:
-                return Control(str(name), values)
-        codes, levels = _numbered(self._text(name))
-        if len(levels) > MAX_LEVELS:
-            raise InputError(
-                f"The control {name!r} has {len(levels):,} categories, and the limit is "
-                f"{MAX_LEVELS}. If it is an identifier, list the controls without it (--controls) "
-                "or make it the cluster (--cluster); otherwise merge its rare categories."
-            )
-        return Control(str(name), codes, levels)
+                return Control(name, values)
+        return _categories(name, self.frame[name], _plain_text)
 
     def _text(self, name: Any) -> pd.Series:
-        text = self.frame[name].reset_index(drop=True).astype("string").str.strip().str.lower()
-        return text.mask(text.isin(_MISSING))
+        return _plain_text(self.frame[name].reset_index(drop=True).astype("string").str.strip())
 
     def _as_numbers(self, name: Any) -> Array | None:
         """The column's numbers, or None if it is text. A mixture is refused."""
@@ -174,9 +177,20 @@ def _days(dates: pd.Series) -> Array:
     return ((dates - dates.min()) / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan)
 
 
-def _numbered(text: pd.Series) -> tuple[Array, tuple[str, ...]]:
-    codes, levels = pd.factorize(text)
-    return np.where(codes < 0, np.nan, codes), tuple(levels)
+def _plain_text(text: pd.Series) -> pd.Series:
+    lower = text.str.lower()
+    return lower.mask(lower.isin(_MISSING))
+
+
+def _categories(name: Any, column: pd.Series, key: Callable[[pd.Series], pd.Series]) -> Control:
+    """The column's levels in sorted order, where those of one ``key`` are one."""
+    codes, labels = pd.factorize(column, sort=True)
+    labels = np.asarray(labels, dtype=object)
+    if not pd.api.types.is_numeric_dtype(column):
+        merged = pd.factorize(key(pd.Series(labels).astype("string").str.strip()))[0]
+        codes = np.append(merged, -1)[codes]
+        labels = labels[np.unique(merged, return_index=True)[1][int(-1 in merged) :]]
+    return Control(name, np.where(codes < 0, np.nan, codes), tuple(labels.tolist()))
 
 
 def _to_pandas(series: Any) -> pd.Series:

@@ -11,24 +11,19 @@ import duckdb
 import pandas as pd
 
 from augmented_dml._tables.columns import plain_name, unknown_column
-from augmented_dml._tables.roles import MAX_CELLS, MAX_ROWS
+from augmented_dml._tables.limits import MAX_BYTES, MAX_CELLS, MAX_ROWS
+from augmented_dml._tables.options import Reading
 from augmented_dml.errors import InputError
 
-MAX_BYTES = 250_000_000
 # The header is looked for in this many lines, so a title may stand above it.
 HEADER_LINES = 50
 SEPARATORS = ",;\t|"
 _TEXT = (".csv", ".tsv", ".tab", ".txt")
 
 
-def read_table(path: Path, wanted: Sequence[str], *, encoding: str = "utf-8") -> pd.DataFrame:
+def read_table(path: Path, wanted: Sequence[str], reading: Reading) -> pd.DataFrame:
     """The table that has the ``wanted`` columns. Cells of a text file stay text."""
-    table = _read(path, wanted, encoding)
-    table.attrs["augmented_dml.file"] = str(path), encoding
-    return table
-
-
-def _read(path: Path, wanted: Sequence[str], encoding: str) -> pd.DataFrame:
+    encoding = reading.encoding
     kind = path.suffix.lower()
     if kind not in (*_TEXT, ".parquet", ".pq", ".dta"):
         reason = "a pickle can run code" if kind in (".pkl", ".pickle") else "unknown file type"

@@ -2,31 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from augmented_dml._core.data import Array, Control, Indices, cluster_codes, normalise_weights
+from augmented_dml._core.controls import Control, Layout
+from augmented_dml._core.data import Array, Data, Indices, cluster_codes, normalise_weights
 from augmented_dml._core.identification import check_rows
-from augmented_dml._tables.columns import Table
+from augmented_dml._tables.columns import Table, listed
+from augmented_dml._tables.files import read_table
+from augmented_dml._tables.limits import MAX_SEGMENTS, check_levels, check_size
+from augmented_dml._tables.options import Names, Reading
 from augmented_dml.errors import InputError
 
-MAX_ROWS = 2_000_000
-MAX_COLUMNS = 2_000
-MAX_CELLS = 100_000_000
-
-Names = str | Sequence[str]
-
-
-@dataclass(frozen=True)
-class Arrays:
-    """A table as numbers. ``clusters`` and ``weights`` are None unless they were named."""
-
-    y: Array
-    t: Array
-    x: Array
-    clusters: Indices | None
-    weights: Array | None
+# In smaller groups a column could look like take-up by chance.
+MIN_GROUP = 30
 
 
 @dataclass(frozen=True)
@@ -38,30 +31,32 @@ class Roles:
     controls: Names | None = None
     cluster: Names | None = None
     weights: str | None = None
-    categorical: Names = ()
-    drop_missing: bool = False
+    by: str | None = None
     extras: dict[str, Any] = field(default_factory=dict)
 
 
-def _listed(names: Any) -> list[Any]:
-    return [] if names is None else [names] if isinstance(names, str | int) else list(names)
-
-
 class Columns:
-    """The columns that an analysis uses, as arrays on the rows that it keeps."""
+    """The columns that an analysis uses, as arrays on the rows that it keeps.
 
-    def __init__(self, table: Table, roles: Roles) -> None:
+    ``rows`` holds those rows' positions in the table, and ``notes`` what was done to the data.
+    """
+
+    def __init__(self, data: Any, roles: Roles, reading: Reading) -> None:
+        if isinstance(data, str | PathLike):
+            data = read_table(Path(data), [roles.outcome, *listed(roles.treatment)], reading)
+        table = Table(data, reading)
         n = len(table.frame)
-        if n > MAX_ROWS:
-            raise InputError(f"The table has {n:,} rows; the limit is {MAX_ROWS:,}. Take a sample.")
+        check_size(n, 1)
         check_rows(n)
         self.outcome = table.find(roles.outcome)
-        self.treatments = [table.find(name) for name in _listed(roles.treatment)]
-        self.clusters = [table.find(name) for name in _listed(roles.cluster)]
+        self.treatments = table.find_all(roles.treatment)
+        self.clusters = list(dict.fromkeys(table.find_all(roles.cluster)))
         self.weights = None if roles.weights is None else table.find(roles.weights)
+        self.by = None if roles.by is None else table.find(roles.by)
         if len(self.clusters) > 2 or not self.treatments:
             raise InputError("Name at least one treatment, and at most two cluster columns.")
         extras = {k: table.find(v) for k, v in roles.extras.items() if isinstance(v, str)}
+        self.rows, self.table_rows = np.arange(n), n
         self.notes: list[str] = []
 
         self.values = {self.outcome: table.numbers(self.outcome, "outcome")}
@@ -71,59 +66,80 @@ class Columns:
         if self.weights is not None:
             self.values[self.weights] = table.numbers(self.weights, "weight")
         for role, name in extras.items():
-            self.values[name] = table.labels(name) if role == "fold" else table.numbers(name, role)
-        self.labels = {name: table.labels(name) for name in self.clusters}
+            is_label = role == "fold"
+            self.values[name] = table.labels(name).values if is_label else table.numbers(name, role)
+        self.labels = {name: table.labels(name).values for name in self.clusters}
         self.extras = {
             role: self.values[extras[role]] if role in extras else _vector(role, given, n)
             for role, given in roles.extras.items()
             if given is not None
         }
         self.controls = self._read_controls(table, roles, forbidden=[*extras.values()])
-        self._keep_rows(drop_missing=roles.drop_missing)
-
-        # What it takes to read the same table again.
-        path, encoding = table.frame.attrs.get("augmented_dml.file", (None, "utf-8"))
-        self.source = "data" if path is None else repr(path)
-        self.options = {
-            "cluster": self.clusters,
-            "weights": self.weights,
-            "categorical": _listed(roles.categorical),
-            "drop_missing": roles.drop_missing,
-            "decimal": None if table.decimal == "." else table.decimal,
-            "encoding": None if encoding == "utf-8" else encoding,
-        }
+        self._drop_incomplete(drop_missing=reading.drop_missing)
 
     def _read_controls(self, table: Table, roles: Roles, forbidden: list[Any]) -> list[Control]:
         if roles.controls is None:
-            taken = {*self.values, *self.clusters}
-            names = [table.find(name) for name in table.names if name not in taken]
+            taken = {*self.values, *self.labels}
+            names = [name for name in table.names if name not in taken]
         else:
-            names = list(dict.fromkeys(table.find(name) for name in _listed(roles.controls)))
+            names = table.find_all(roles.controls)
+        check_size(len(self.rows), len(names))
+        names = list(dict.fromkeys(map(table.find, [*names, *listed(self.by)])))
         for name in names:
             if name in (self.outcome, *self.treatments, *forbidden):
-                raise InputError(f"{name!r} cannot be a control too. Take it out of the controls.")
-        _check_width(len(table.frame), len(names))
-        self.control_names = names
-        categorical = {table.find(name) for name in _listed(roles.categorical)}
-        read = [table.control(name, categorical=name in categorical) for name in names]
-        if empty := [c.name for c in read if np.isnan(c.values).all()]:
-            self.notes.append(f"Empty columns were left out: {', '.join(empty)}.")
-        controls = [control for control in read if control.name not in empty]
-        for name, control in zip(names, read, strict=True):
+                role = "the segments" if name == self.by else "a control"
+                raise InputError(f"{name!r} cannot be {role} too. Give each column one role.")
+        categorical = {self.by, *table.find_all(table.reading.categorical)}
+        controls, empty = [], []
+        for name in names:
+            control = table.control(name, categorical=name in categorical)
             known = ~np.isnan(control.values)
-            if control.levels and len(np.unique(table.labels(name)[known])) > len(control.levels):
+            if not known.any() and name != self.by:
+                empty.append(str(name))
+                continue
+            if roles.controls is None and (cause := self._follows(control)) is not None:
+                self.notes.append(
+                    f"{name} was left out, because it is zero unless {cause} is 1, as a result of "
+                    "the treatment would be. If it came first, name the controls to keep it."
+                )
+                continue
+            controls.append(control)
+            if control.levels is None:
+                if np.array_equal(np.sort(control.values) - control.values.min(), self.rows):
+                    self.notes.append(f"The control {name} only numbers the rows. Leave it out.")
+                continue
+            if name == self.by and not 2 <= len(control.levels) <= MAX_SEGMENTS:
+                raise InputError(
+                    f"by needs 2 to {MAX_SEGMENTS} segments, and {name!r} has "
+                    f"{len(control.levels):,}. Group a number into bands, or merge small segments."
+                )
+            check_levels(name, len(control.levels))
+            if len(np.unique(table.labels(name).values[known])) > len(control.levels):
                 self.notes.append(f"Labels of {name} that differ only in case were merged.")
-            if control.levels is None and (np.diff(control.values) == 1).all():
-                self.notes.append(f"The control {name} only numbers the rows. Leave it out.")
-        if not controls:
-            raise InputError("There are no controls, so there are no models to audit. Name some.")
-        _check_width(len(table.frame), sum(len(c.levels or "x") for c in controls))
+        if empty:
+            self.notes.append(f"Empty columns were left out: {', '.join(empty)}.")
+        check_size(len(self.rows), sum(len(c.levels or "x") for c in controls))
         return controls
 
-    def _keep_rows(self, *, drop_missing: bool) -> None:
+    def _follows(self, control: Control) -> Any:
+        """The binary treatment, if any, of which this looks like the take-up.
+
+        Take-up is zero for all the untreated, and not for most of the treated. Were it not zero
+        for any of the treated, it would be the treatment's copy, which is refused later.
+        """
+        taken = np.nan_to_num(control.values) != 0
+        for name in self.treatments if control.levels is None else ():
+            t = self.values[name]
+            treated, others = taken[t == 1], taken[t == 0]
+            is_two_groups = len(treated) + len(others) == np.isfinite(t).sum()
+            is_clear = min(len(treated), len(others)) >= MIN_GROUP and not others.any()
+            if is_two_groups and is_clear and 0.5 < treated.mean() < 1:
+                return name
+        return None
+
+    def _drop_incomplete(self, *, drop_missing: bool) -> None:
         required = self.values | self.labels
-        if drop_missing:
-            required |= {control.name: control.values for control in self.controls}
+        required |= {c.name: c.values for c in self.controls if drop_missing or c.name == self.by}
         missing = {name: np.isnan(values) for name, values in required.items()}
         dropped = np.any(list(missing.values()), axis=0)
         if dropped.any() and not drop_missing:
@@ -133,35 +149,64 @@ class Columns:
                 f"{np.argmax(rows) + 1}. Fill them in, or drop incomplete rows with "
                 "--drop-missing (drop_missing=True)."
             )
-        if dropped.any():
-            check_rows(int((~dropped).sum()))
-            self.notes.append(
-                f"{dropped.sum():,} of {len(dropped):,} rows were incomplete and dropped."
-            )
-            for arrays in (self.values, self.labels, self.extras):
-                arrays.update({name: values[~dropped] for name, values in arrays.items()})
-            self.controls = [replace(c, values=c.values[~dropped]) for c in self.controls]
-        if gaps := [c.name for c in self.controls if np.isnan(c.values).any()]:
+        self._drop(dropped, "were incomplete and dropped")
+        if self.weights is not None:
+            normalise_weights(self.values[self.weights], len(self.rows))
+            self._drop(self.values[self.weights] == 0, "had no weight and were dropped")
+        if gaps := [str(c.name) for c in self.controls if np.isnan(c.values).any()]:
             self.notes.append(
                 f"Rows with missing controls were kept, marked by an indicator: {', '.join(gaps)}."
             )
 
-    def controls_of(self, treatment: Any) -> list[Control]:
-        """The controls, and then the other treatments."""
-        others = [Control(str(t), self.values[t]) for t in self.treatments if t != treatment]
-        return [*self.controls, *others]
+    def _drop(self, dropped: Any, why: str) -> None:
+        if dropped.any():
+            check_rows(int((~dropped).sum()))
+            self.notes.append(f"{dropped.sum():,} of {len(dropped):,} rows {why}.")
+            self.keep(np.flatnonzero(~dropped))
 
-    def arrays(self, treatment: Any) -> Arrays:
-        """One treatment's data. The other treatments are among its controls."""
-        y, clusters, weights = self.values[self.outcome], None, None
-        if self.labels:
-            clusters = cluster_codes(np.column_stack(list(self.labels.values())))
+    def keep(self, rows: Indices) -> None:
+        """Keep these rows, in this order."""
+        self.rows = self.rows[rows]
+        for arrays in (self.values, self.labels, self.extras):
+            arrays.update({name: values[rows] for name, values in arrays.items()})
+        self.controls = [_on_rows(control, rows) for control in self.controls]
+
+    @property
+    def segments(self) -> Control | None:
+        """The column that ``by`` names."""
+        return next((c for c in self.controls if self.by is not None and c.name == self.by), None)
+
+    def data(self, treatments: Sequence[Any]) -> Data:
+        """The data of these treatments. Any others are among the controls."""
+        n, clusters, weights, basis = len(self.rows), None, None, None
+        others = [Control(t, self.values[t]) for t in self.treatments if t not in treatments]
+        controls = [*self.controls, *others] or [Control("constant", np.ones(n))]
+        if self.clusters:
+            ways = [pd.factorize(self.labels[name])[0] for name in self.clusters]
+            clusters = cluster_codes(np.column_stack(ways))
         if self.weights is not None:
-            weights = normalise_weights(self.values[self.weights], len(y))
-        x = np.column_stack(
-            [c for control in self.controls_of(treatment) for c in _encoded(control)]
+            weights = normalise_weights(self.values[self.weights], n)
+        if (segments := self.segments) is not None:
+            basis = np.eye(len(segments.levels or ()))[segments.values.astype(int)]
+        return Data(
+            self.values[self.outcome].copy(),
+            np.column_stack([self.values[t] for t in treatments]),
+            np.column_stack([control.values for control in controls]),
+            basis,
+            weights,
+            clusters,
+            layout=Layout.of(controls),
         )
-        return Arrays(y.copy(), self.values[treatment].copy(), x, clusters, weights)
+
+
+def _on_rows(control: Control, rows: Indices) -> Control:
+    """The control on some rows, without the levels that they lack."""
+    values = control.values[rows]
+    if control.levels is None:
+        return replace(control, values=values)
+    codes, used = pd.factorize(values, sort=True)
+    levels = tuple(control.levels[int(code)] for code in used)
+    return Control(control.name, np.where(codes < 0, np.nan, codes), levels)
 
 
 def _vector(role: str, given: Any, n: int) -> Array:
@@ -171,21 +216,3 @@ def _vector(role: str, given: Any, n: int) -> Array:
             f"{role} must name a column, or hold {n} finite numbers, one for each row."
         )
     return values
-
-
-def _check_width(rows: int, columns: int) -> None:
-    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-        raise InputError(
-            f"The controls take {columns:,} columns on {rows:,} rows, counting each category. The "
-            f"limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Name fewer controls."
-        )
-
-
-def _encoded(control: Control) -> list[Array]:
-    """Indicators for categories; for numbers, the values with the mean in any gaps."""
-    values, missing = control.values, np.isnan(control.values)
-    if control.levels is None:
-        columns = [np.where(missing, np.nanmean(values), values)]
-    else:
-        columns = [values == code for code in range(1, max(len(control.levels), 2))]
-    return [column.astype(float) for column in columns + [missing] * bool(missing.any())]

@@ -17,14 +17,16 @@ from doubleml.utils.blp import DoubleMLBLP
 from doubleml.utils.dummy_learners import DMLDummyClassifier, DMLDummyRegressor
 from sklearn.utils import check_array
 
+from augmented_dml._core.controls import Layout
 from augmented_dml._core.data import Array, Data, cluster_codes
+from augmented_dml.errors import InputError
 
 __all__ = [
     "DoubleMLBLP",
     "DoubleMLFramework",
     "aggregate_repetitions",
     "check_bootstrap",
-    "control_names",
+    "check_fitted",
     "data_object",
     "draw_multipliers",
     "is_placeholder",
@@ -41,7 +43,8 @@ def read_data(data: Any, weights: Array | None = None) -> Data:
     y, t = (np.asarray(values, dtype=float) for values in (data.y, data.d))
     x = check_array(data.x, ensure_all_finite=False)
     clusters = cluster_codes(data.cluster_vars) if data.is_cluster_data else None
-    return Data(y, t[:, None], x, weights=weights, clusters=clusters)
+    layout = Layout(tuple(data._X.columns), from_host=True)
+    return Data(y, t[:, None], x, weights=weights, clusters=clusters, layout=layout)
 
 
 def data_object(model: Any) -> Any:
@@ -49,9 +52,10 @@ def data_object(model: Any) -> Any:
     return copy.copy(model._dml_data)
 
 
-def control_names(data: Any) -> list[Any]:
-    """The names of the columns that the learners see, the other treatments among them."""
-    return list(data._X.columns)
+def check_fitted(model: Any) -> None:
+    """Refuse a model that has no estimate."""
+    if model.framework is None or np.isnan(model.coef).any():
+        raise InputError("The model has no estimate for its current folds. Run: fit.fit()")
 
 
 def is_placeholder(estimator: Any) -> bool:

@@ -1,21 +1,54 @@
 """From DoubleML's learners, parameters and external predictions to a specification."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, RegressorMixin, clone
 
 from augmented_dml._core.data import Array
-from augmented_dml._core.scores import Score
+from augmented_dml._core.scores import ADML, Score
 from augmented_dml._engine.fit import Specification
 from augmented_dml._nuisance.estimators import Estimator, same_learner, seeded
 from augmented_dml._nuisance.folds import Folds
-from augmented_dml._nuisance.learners import Learner, Learners, OutOfFold
+from augmented_dml._nuisance.learners import Learner, Learners, OutOfFold, Source, library
 from augmented_dml._nuisance.twins import as_regressor
 from augmented_dml.doubleml._host import is_placeholder
-from augmented_dml.errors import InputError
+from augmented_dml.errors import DeclinedError, InputError
 
 ROLES = ("ml_m", "ml_l", "ml_g")
+
+
+class Library(RegressorMixin, BaseEstimator):
+    """Stands for the pool's library where DoubleML expects a learner."""
+
+    def fit(self, X: Any, y: Any) -> "Library":
+        """Declined: the engine fits the members themselves."""
+        raise DeclinedError("The pool is fitted by AugmentedPLR.fit, and needs no tuning.")
+
+    def predict(self, X: Any) -> Array:
+        """Declined: the fitted members are in ``AugmentedPLR.models``."""
+        raise DeclinedError("Fit with store_models=True, and predict with the fit's models.")
+
+
+def chosen(name: str, option: Any, score: Score) -> Estimator:
+    """The learner that an argument names. None and ``"auto"`` are the pool."""
+    if not (option is None or (isinstance(option, str) and option == "auto")):
+        return option
+    if score != ADML:
+        raise InputError(
+            f"Without {name} the pool is used, which needs the score 'ADML' in g mode. "
+            "Name both learners, or leave the score and outcome_mode at their defaults."
+        )
+    return Library()
+
+
+def candidates(model: Any, name: str, treatment: str, rep: int, seed: int) -> list[Learner]:
+    """What can serve one of a model's roles."""
+    if isinstance(model.learner.get(name), Library):
+        return library(seed)
+    found = learner(model, name, treatment, rep, seed) if name in model.learner else None
+    return [] if found is None else [found]
 
 
 def learner(model: Any, name: str, treatment: str, rep: int, seed: int | None) -> Learner | None:
@@ -50,31 +83,34 @@ def _configured(estimator: Estimator, params: dict[str, Any]) -> Estimator:
 
 def specify(
     score: Score,
-    learners: dict[str, Learner | None],
+    learners: dict[str, list[Learner]],
     external: dict[str, Array | None],
     pool: list[Learner],
     folds: Folds,
 ) -> Specification:
     """Prefer external predictions to learners, and refuse when the score lacks something."""
-    given = {name: OutOfFold(v[:, None]) for name, v in external.items() if v is not None}
-    m, l, g = (given.get(name, learners.get(name)) for name in ROLES)
+    given: dict[str, Sequence[Source]] = {
+        name: [OutOfFold(v[:, None])] for name, v in external.items() if v is not None
+    }
+    m, l, g = (given.get(name, learners[name]) for name in ROLES)
     if "ml_g" in given:
         if pool or not score.fits_g:
             raise InputError(
                 "External predictions of ml_g are used as they are, which leaves nothing for "
                 f"{'a pool' if pool else 'outcome_mode=l'} to do. Drop one or the other."
             )
-        score, l = score.given_g(), given.get("ml_l")
-    if m is None or (l is None and score.offset != "g" and "ml_g" not in given):
-        name = "ml_m" if m is None else "ml_l"
+        score, l = score.given_g(), given.get("ml_l", ())
+    if not m or (not l and score.offset != "g" and "ml_g" not in given):
+        name = "ml_m" if not m else "ml_l"
         raise InputError(f"{name} is a dummy learner. Pass its external_predictions to fit().")
-    if score.fits_g and g is None and not pool:
+    if score.fits_g and not g and not pool:
         raise InputError(
             f"The score {score.name!r} needs g, which predictions of ml_l = E[Y|X] do not give. "
             "Pass a real ml_g learner or external predictions of ml_g; or accept the loss of "
             "double robustness with score='partialling out'."
         )
-    return Specification(score, Learners.of(m, l, g), folds, pool)
+    roles = Learners.for_host(m, l, g) if score == ADML else Learners(m, l, g)
+    return Specification(score, roles, folds, pool)
 
 
 def check_external(external: dict[str, Array | None]) -> None:

@@ -55,8 +55,10 @@ class AugmentedPLR(DoubleMLPLR):
 
     Parameters
     ----------
-    obj_dml_data, ml_l, ml_m, n_folds, n_rep, draw_sample_splitting
+    obj_dml_data, n_folds, n_rep, draw_sample_splitting
         As in ``DoubleMLPLR``.
+    ml_l, ml_m : estimator, optional
+        As in ``DoubleMLPLR``. The pool takes the place of one that is left out.
     ml_g : regressor, optional
         The learner of g. By default it is ``ml_l``, or a regressor of the same family.
     score : {"ADML", "IV-type", "partialling out"} or callable
@@ -85,8 +87,8 @@ class AugmentedPLR(DoubleMLPLR):
     def __init__(
         self,
         obj_dml_data: DoubleMLData,
-        ml_l: Estimator,
-        ml_m: Estimator,
+        ml_l: Estimator | None = None,
+        ml_m: Estimator | None = None,
         ml_g: Estimator | None = None,
         n_folds: int = 5,
         n_rep: int = 1,
@@ -120,8 +122,8 @@ class AugmentedPLR(DoubleMLPLR):
 
         super().__init__(
             obj_dml_data,
-            ml_l,
-            ml_m,
+            _learners.chosen("ml_l", ml_l, self._method),
+            _learners.chosen("ml_m", ml_m, self._method),
             ml_g if hosts_score else None,
             n_folds,
             n_rep,
@@ -232,11 +234,12 @@ class AugmentedPLR(DoubleMLPLR):
             return elements, record
 
         treatment = self._dml_data.d_cols[self._i_treat]
+        seed = self._fit_seed or 0
         learners = {
-            name: _learners.learner(self, name, treatment, self._i_rep, self._fit_seed)
-            for name in self._learner
+            name: _learners.candidates(self, name, treatment, self._i_rep, seed)
+            for name in _learners.ROLES
         }
-        pool = pool_learners(self._pool, self._fit_seed or 0)
+        pool = pool_learners(self._pool, seed)
         plan = _learners.specify(self._method, learners, external_predictions, pool, smpls)
         if plan.score.offset == "g" and external_predictions["ml_l"] is not None:
             message = "g mode fits its own outcome model; the external ml_l is only reported."
@@ -294,6 +297,7 @@ class AugmentedPLR(DoubleMLPLR):
 
     def tune(self, param_grids: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         """The host's grid search. An ``ml_g`` that was not given follows ``ml_l`` by default."""
+        self._decline_library()
         if isinstance(param_grids, dict) and not self._delegates:
             param_grids = {"ml_g": None, **param_grids}
         with _host.keeping_treatment(self._dml_data), drawing_from(self._generator):
@@ -301,8 +305,13 @@ class AugmentedPLR(DoubleMLPLR):
 
     def tune_ml_models(self, ml_param_space: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         """The host's Optuna search. An ``ml_g`` that was not given follows ``ml_l`` by default."""
+        self._decline_library()
         with _host.keeping_treatment(self._dml_data), drawing_from(self._generator):
             return super().tune_ml_models(ml_param_space, *args, **kwargs)
+
+    def _decline_library(self) -> None:
+        if any(isinstance(learner, _learners.Library) for learner in self._learner.values()):
+            raise DeclinedError("The pool tunes itself. To tune learners, name ml_l and ml_m.")
 
     def _nuisance_tuning(
         self, smpls: Folds, param_grids: dict[str, Any], scoring_methods: Any, *settings: Any

@@ -7,7 +7,7 @@ import numpy as np
 
 from augmented_dml._core.data import Data
 from augmented_dml._core.scores import IV_ONE_STEP, PARTIALLING_OUT
-from augmented_dml._engine.analysis import Analysis, numeric_controls
+from augmented_dml._engine.analysis import Analysis
 from augmented_dml._engine.fit import Fit, Specification, fit_model
 from augmented_dml._nuisance.estimators import unset_seeds
 from augmented_dml._nuisance.learners import Learner, Learners, OutOfFold
@@ -16,20 +16,10 @@ from augmented_dml.doubleml._learners import ROLES
 from augmented_dml.doubleml._plr import AugmentedPLR
 from augmented_dml.errors import InputError
 
-_REFIT = """# fit: the model that you audited
-{imports}from augmented_dml.doubleml import AugmentedPLR
-
-refit = AugmentedPLR(
-    fit._dml_data, {learners},
-    n_rep=fit.n_rep, pool="auto", random_state=0{weights},
-).fit()
-print(refit.summary)"""
-
 
 def read_plr(fit: Any, *, seed: int, n_jobs: int | None) -> list[Analysis]:
     """One analysis for each treatment, on the repetition closest to the reported estimate."""
-    if fit.framework is None or np.isnan(fit.coef).any():
-        raise InputError("The model has no estimate for its current folds. Run: fit.fit()")
+    _host.check_fitted(fit)
     if callable(fit.score):
         raise InputError(
             "A callable score cannot be audited, because its residuals are unknown. "
@@ -69,11 +59,9 @@ def _read_treatment(model: Any, j: int, seed: int, n_jobs: int | None) -> Analys
         outcome=str(table.y_col),
         treatment=str(name),
         position=0,
-        controls=numeric_controls(_host.control_names(table), data.x),
         fit=fit,
         learners=own,
         reported=(float(model.coef[j]), float(model.se[j])),
-        refit=_refit_code(fit, own),
         repetitions=model.all_coef[j].tolist(),
         unseeded=[
             Learner.of(role, model.learner[role])
@@ -114,15 +102,3 @@ def _hosts_fit(
                 raise InputError("The data have changed since the fit. Run: fit.fit()")
             fit.fitter.remember(learner, target, stored[role].values)
     return fit
-
-
-def _refit_code(fit: Fit, own: Learners) -> str:
-    """The refit on the fit's own learners, or on linear ones in the place of predictions."""
-    imports, arguments = "", 'fit.learner["ml_l"], fit.learner["ml_m"]'
-    if not (own.m and own.l):
-        imports = "from sklearn.linear_model import LinearRegression\n"
-        arguments = "LinearRegression(), LinearRegression()"
-    elif own.g and fit.specification.score.fits_g:
-        arguments += ', fit.learner["ml_g"]'
-    weights = "" if fit.data.weights is None else ", weights=fit.weights"
-    return _REFIT.format(imports=imports, learners=arguments, weights=weights)

@@ -80,8 +80,9 @@ def nuisance_record(fit: Fit) -> dict[str, Any]:
         "sensitivity": {
             "sigma2": elements.sigma2,
             "nu2": elements.nu2,
-            "psi_sigma2": elements.psi_sigma2,
-            "psi_nu2": elements.psi_nu2,
+            # DoubleML adds these to minus the influence of θ̂, so they need that sign too.
+            "psi_sigma2": -elements.psi_sigma2,
+            "psi_nu2": -elements.psi_nu2,
             "riesz_rep": elements.representer,
         },
     }

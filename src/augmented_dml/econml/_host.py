@@ -12,6 +12,7 @@ from econml.validate.sensitivity_analysis import SensitivityParams
 
 from augmented_dml._core.data import Array, Indices
 from augmented_dml._core.linalg import independent_columns
+from augmented_dml.errors import InputError
 
 __all__ = [
     "BootstrapEstimator",
@@ -19,13 +20,38 @@ __all__ = [
     "ModelFinal",
     "ModelNuisance",
     "SensitivityParams",
+    "cached_values",
+    "check_fitted",
     "controls",
     "encode",
     "features",
+    "has_features",
+    "inference",
     "store_coefficients",
     "strata",
     "treatment_columns",
 ]
+
+
+def check_fitted(estimator: Any) -> None:
+    """Refuse a model that has not been fitted."""
+    if not hasattr(estimator, "_models_nuisance"):
+        raise InputError("The model is not fitted. Run: fit.fit(Y, T, X=X, W=W)")
+
+
+def cached_values(estimator: Any) -> Any:
+    """The data and nuisances that ``cache_values=True`` keeps, or None."""
+    return getattr(estimator, "_cached_values", None)
+
+
+def has_features(estimator: Any) -> bool:
+    """Whether the fit got X."""
+    return estimator._d_x is not None
+
+
+def inference(estimator: Any) -> Any:
+    """The fit's inference object, or None."""
+    return estimator._inference
 
 
 def controls(X: Any, W: Any, n: int) -> Any:

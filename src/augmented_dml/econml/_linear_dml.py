@@ -5,7 +5,7 @@ import inspect
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,14 @@ from augmented_dml.errors import AugmentedDMLWarning, DeclinedError, InputError
 from augmented_dml.report.pool import pool_table
 
 
+class _Sample(NamedTuple):
+    """What a table says about the data, which the fit does not keep."""
+
+    rows: int
+    clusters: list[int]
+    weighted: bool
+
+
 class AugmentedLinearDML(LinearDML):
     """``LinearDML`` that is consistent when either the treatment or the outcome model is right.
 
@@ -41,6 +49,8 @@ class AugmentedLinearDML(LinearDML):
 
     Parameters
     ----------
+    model_y, model_t
+        As in ``LinearDML``, except that under the default score ``"auto"`` is the pool.
     score_type : {"ADML", "IV-type", "partialling out"}
         ``"partialling out"`` is ``LinearDML`` itself.
     outcome_mode : {"auto", "g", "l"}
@@ -173,7 +183,12 @@ class AugmentedLinearDML(LinearDML):
                     AugmentedDMLWarning,
                     stacklevel=2,
                 )
-            self._is_clustered = groups is not None
+            clustered = groups is not None and not self._delegates
+            self._sample = _Sample(
+                len(Y) if freq_weight is None else int(np.sum(freq_weight)),
+                (cluster_codes(groups).max(axis=0) + 1).tolist() if clustered else [],
+                sample_weight is not None,
+            )
             self._splits: list[Folds] = []
             self._pools: dict[tuple[object, ...], Sequence[PoolMember]] = {}
             super().fit(

@@ -12,11 +12,11 @@ from econml.sklearn_extensions.model_selection import (
 )
 from sklearn import model_selection as selection
 
-from augmented_dml._core.scores import Score
+from augmented_dml._core.scores import ADML, Score
 from augmented_dml._nuisance.estimators import Estimator, seeded
 from augmented_dml._nuisance.folds import Folds, checked_folds
-from augmented_dml._nuisance.learners import Learner, Learners
-from augmented_dml._nuisance.twins import as_regressor
+from augmented_dml._nuisance.learners import Learner, Learners, library
+from augmented_dml._nuisance.twins import regressor_twin
 from augmented_dml.econml import _host
 from augmented_dml.errors import DeclinedError, InputError
 
@@ -47,21 +47,32 @@ def draw_folds(estimator: Any, rng: Any, Y: Any, T: Any, X: Any, W: Any, groups:
 
 def learners(model: Any, score: Score, seed: int) -> Learners:
     """The candidates for each role."""
-    m = _candidates("model_t", model.model_t, discrete=model.discrete_treatment, seed=seed)
-    l = _candidates("model_y", model.model_y, discrete=model.discrete_outcome, seed=seed)
+
+    def role(name: str, *, discrete: bool) -> list[Learner]:
+        option = getattr(model, name)
+        if score == ADML and _is_auto(option):
+            return library(seed)
+        return _candidates(name, option, discrete=discrete, seed=seed)
+
+    m = role("model_t", discrete=model.discrete_treatment)
+    l = role("model_y", discrete=model.discrete_outcome)
     g = []
     if model.model_g is not None:
-        g = _candidates("model_g", model.model_g, discrete=False, seed=seed)
+        g = role("model_g", discrete=False)
     elif score.fits_g:
-        g = [Learner.of("model_y", seeded(as_regressor(e.estimators[0]), seed)) for e in l]
-    for role, discrete, remedy in (
+        g = [regressor_twin(learner, seed) for learner in l]
+    for found, discrete, remedy in (
         (m, model.discrete_treatment, "Set discrete_treatment=True, or use a regressor."),
         (l, model.discrete_outcome, "Set discrete_outcome=True, or use a regressor."),
         (g, False, "It is fitted to Y − θT, so use a regressor."),
     ):
-        if not discrete and any(learner.classifies for learner in role):
-            raise InputError(f"{role[0].name} is a classifier. {remedy}")
-    return Learners(m, l, g)
+        if not discrete and any(learner.classifies for learner in found):
+            raise InputError(f"{found[0].name} is a classifier. {remedy}")
+    return Learners.for_host(m, l, g)
+
+
+def _is_auto(option: Any) -> bool:
+    return isinstance(option, str) and option == "auto"
 
 
 def _candidates(name: str, model: Any, *, discrete: bool, seed: int) -> list[Learner]:
@@ -70,7 +81,7 @@ def _candidates(name: str, model: Any, *, discrete: bool, seed: int) -> list[Lea
     A self-tuning learner stays one. The host would freeze the penalty that suits Y, which is
     in the wrong units for T and too strong for Y − θT.
     """
-    spec = ["forest", "linear"] if isinstance(model, str) and model == "auto" else model
+    spec = ["forest", "linear"] if _is_auto(model) else model
     selector = get_selector(spec, is_discrete=discrete, random_state=seed)
     return [Learner.of(name, seeded(estimator, seed)) for estimator in _leaves(name, selector)]
 

@@ -10,6 +10,7 @@ from econml.utilities import get_input_columns
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
+from augmented_dml._core.controls import Layout
 from augmented_dml._core.data import (
     Array,
     Data,
@@ -21,7 +22,7 @@ from augmented_dml._core.data import (
 from augmented_dml._core.linalg import independent_columns
 from augmented_dml._core.scores import PARTIALLING_OUT
 from augmented_dml._core.solver import solve
-from augmented_dml._engine.analysis import Analysis, numeric_controls
+from augmented_dml._engine.analysis import Analysis
 from augmented_dml._engine.fit import Specification, fit_model
 from augmented_dml._nuisance.estimators import predict_columns, seeded, unset_seeds
 from augmented_dml._nuisance.folds import Folds, draw_folds, unpack_folds
@@ -35,14 +36,6 @@ _OTHER_DATA = (
     "These data do not reproduce the fit. Give exactly what fit got, in the same order: "
     "audit(fit, Y=Y, T=T, X=X, W=W, groups=groups, sample_weight=sample_weight)"
 )
-_REFIT = """# fit: the model that you audited
-from augmented_dml.econml import AugmentedLinearDML
-
-refit = AugmentedLinearDML(
-    {options},
-    pool="auto", cv=5, random_state=0,
-).fit(Y, T, {data})
-print(refit.summary())"""
 
 
 @dataclass(frozen=True)
@@ -61,8 +54,7 @@ def read_linear_dml(
     fit: Any, given: dict[str, Any], *, seed: int, n_jobs: int | None
 ) -> list[Analysis]:
     """One analysis for each outcome and treatment. A varying effect is read as its average."""
-    if not hasattr(fit, "_models_nuisance"):
-        raise InputError("The model is not fitted. Run: fit.fit(Y, T, X=X, W=W)")
+    _host.check_fitted(fit)
     data = _read_data(fit, given)
     ours = isinstance(fit, AugmentedLinearDML) and not fit._delegates
     folds, stored, notes = _recover_folds(fit, data, seed, ours=ours)
@@ -74,18 +66,12 @@ def read_linear_dml(
         l = Learner.of("model_y", seeded(fit.models_y[0][0], seed))
         plan = Specification(PARTIALLING_OUT, Learners.of(m, l), folds)
     shared = fit_model(data.template, plan, n_jobs=n_jobs)
-    names = [
-        name
-        for key in ("X", "W")
-        if data.raw[key] is not None
-        for name in get_input_columns(given.get(key, data.raw[key]), prefix=key)
-    ]
     coef = np.atleast_2d(fit.model_final_.coef_)
     cov = np.reshape(fit.model_final_._param_var, (len(coef), coef.shape[1], -1))
     if data.template.basis is not None:
         notes.append("The effect varies with X; its average over these rows is audited.")
 
-    if isinstance(fit._inference, BootstrapInference):
+    if isinstance(_host.inference(fit), BootstrapInference):
         notes.append("The standard error shown is the analytic one, not the bootstrap's.")
     treatments = np.array(fit.cate_treatment_names() or range(data.t.shape[1]))[data.t_kept]
 
@@ -107,12 +93,10 @@ def read_linear_dml(
                     str(outcome),
                     str(treatment),
                     j,
-                    numeric_controls(names, data.template.x),
                     again,
                     plan.own,
                     reported,
-                    _refit_code(fit, data),
-                    ignores_clusters=not (ours and fit._is_clustered),
+                    ignores_clusters=not (ours and fit._sample.clusters),
                     unseeded=[] if ours and fit.random_state is not None else _unseeded(fit),
                     notes=notes,
                 )
@@ -122,7 +106,7 @@ def read_linear_dml(
 
 def _read_data(fit: Any, given: dict[str, Any]) -> _Data:
     keys = ("Y", "T", "X", "W", "groups", "sample_weight")
-    cached = fit._cached_values
+    cached = _host.cached_values(fit)
     if "Y" not in given and cached is not None:
         given = {key: getattr(cached, key) for key in keys} | given
     if cached is not None and cached.freq_weight is not None:
@@ -147,6 +131,12 @@ def _read_data(fit: Any, given: dict[str, Any]) -> _Data:
     kept, expand = independent_columns(features, warn=False)
     t = t.reshape(n, -1)
     t_kept, t_expand = _host.treatment_columns(fit, t, warn=False)
+    names = [
+        name
+        for key in ("X", "W")
+        if raw[key] is not None
+        for name in get_input_columns(given[key], prefix=key)
+    ]
     template = Data(
         y,
         t[:, t_kept],
@@ -154,6 +144,7 @@ def _read_data(fit: Any, given: dict[str, Any]) -> _Data:
         None if raw["X"] is None else features[:, kept],
         None if raw["sample_weight"] is None else normalise_weights(raw["sample_weight"], n),
         None if raw["groups"] is None else cluster_codes(raw["groups"]),
+        layout=Layout(tuple(names), from_host=True),
     )
     return _Data(raw, y.reshape(n, -1), template, np.kron(t_expand, expand), t, t_kept)
 
@@ -177,8 +168,8 @@ def _recover_folds(
     if not verified:
         _check_plausible(fit, data, ours=ours)
     folds = draw_folds(len(data.template.x), max(len(fit.models_y[0]), 2), seed, clusters)
-    if not ours and not verified and fit._cached_values is not None:
-        y_left, t_left = (r.reshape(len(r), -1) for r in fit._cached_values.nuisances)
+    if not ours and not verified and _host.cached_values(fit) is not None:
+        y_left, t_left = (r.reshape(len(r), -1) for r in _host.cached_values(fit).nuisances)
         if y_left.shape == data.outcomes.shape:
             stored = data.outcomes - y_left, (data.t - t_left)[:, data.t_kept]
             return folds, stored, ["The fit's folds are unknown, so the challenger has its own."]
@@ -260,17 +251,3 @@ def _unseeded(fit: Any) -> list[Learner]:
     else:
         models = {"model_t": fit.models_t[0][0], "model_y": fit.models_y[0][0]}
     return [Learner.of(role, clone(model)) for role, model in models.items() if unset_seeds(model)]
-
-
-def _refit_code(fit: Any, data: _Data) -> str:
-    kept = ["model_y", "model_t"]
-    flags = ("discrete_treatment", "discrete_outcome", "allow_missing")
-    kept += [name for name in flags if getattr(fit, name)]
-    kept += [n for n in ("featurizer", "treatment_featurizer") if getattr(fit, n) is not None]
-    kept += ["categories"] * (not isinstance(fit.categories, str))
-    kept += ["fit_cate_intercept"] * (not fit.fit_cate_intercept)
-    arguments = [key for key, values in data.raw.items() if values is not None][2:]
-    return _REFIT.format(
-        options=",\n    ".join(f"{name}=fit.{name}" for name in kept),
-        data=", ".join(f"{key}={key}" for key in arguments),
-    )

@@ -1,38 +1,12 @@
 """The audit's words and tables, which every view renders."""
 
-import math
-import re
-from dataclasses import dataclass
-
 from augmented_dml.report.records import EffectAudit, Finding, Measure
+from augmented_dml.report.text import Section, number
 
 SCOPE = (
     "This audit compares the models that were tried. It does not test for unmeasured confounding, "
     "and a challenger that predicts better can still be further from the causal effect."
 )
-
-
-@dataclass(frozen=True)
-class Section:
-    """A titled table. Without a header, it is a list of labelled values."""
-
-    title: str
-    caption: str
-    header: tuple[str, ...]
-    rows: list[tuple[str, ...]]
-
-
-def printable(text: str) -> str:
-    """The text with control characters, which a terminal would obey, turned into spaces."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
-
-
-def number(value: float, scale: float) -> str:
-    """The value to the three significant digits of ``scale``."""
-    digits = 2 - math.floor(math.log10(scale)) if scale > 0 else 3
-    if digits > 8 or abs(value) >= 1e12:
-        return f"{value:.3e}"
-    return f"{round(value, max(digits, 0)) + 0.0:,.{max(digits, 0)}f}"
 
 
 def with_se(effect: EffectAudit, estimate: float, se: float) -> str:

@@ -2,6 +2,7 @@
 
 from augmented_dml.report import content
 from augmented_dml.report.records import AuditRecord
+from augmented_dml.report.text import Section, printable
 
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -17,21 +18,21 @@ _ESCAPES = str.maketrans(
 )
 
 
-def _escape(text: str) -> str:
-    return content.printable(text).translate(_ESCAPES)
+def escape(text: str) -> str:
+    return printable(text).translate(_ESCAPES)
 
 
-def _table(section: content.Section) -> list[str]:
+def _table(section: Section) -> list[str]:
     # Each column's share of the line follows its longest cell, within bounds.
     rows = [section.header, *section.rows] if section.header else section.rows
     widths = [min(max(8, *map(len, column)), 45) for column in zip(*rows, strict=True)]
     room = 1 - 0.04 * len(widths)
     layout = "".join(f"p{{{room * width / sum(widths):.2f}\\linewidth}}" for width in widths)
-    lines = [" & ".join(map(_escape, row)) + r" \\" for row in rows]
+    lines = [" & ".join(map(escape, row)) + r" \\" for row in rows]
     if section.header:
         lines.insert(1, r"\midrule")
     return [
-        f"\\paragraph{{{_escape(section.title)}}} {_escape(section.caption)}\\mbox{{}}",
+        f"\\paragraph{{{escape(section.title)}}} {escape(section.caption)}\\mbox{{}}",
         "",
         f"\\noindent\\begin{{tabular}}{{{layout}}}",
         r"\toprule",
@@ -46,8 +47,8 @@ def fragment(audit: AuditRecord) -> str:
     """The verdict, its reasons and the tables."""
     lines = []
     for effect in audit.effects:
-        lines.append(f"\\subsection*{{{_escape(content.title(effect))}: {effect.verdict}}}")
-        lines += [_escape(" ".join(content.headline(effect))), ""]
+        lines.append(f"\\subsection*{{{escape(content.title(effect))}: {effect.verdict}}}")
+        lines += [escape(" ".join(content.headline(effect))), ""]
         for section in content.sections(effect, audit.seed, audit.versions):
             lines += _table(section)
-    return "\n".join([*lines, _escape(content.SCOPE), ""])
+    return "\n".join([*lines, escape(content.SCOPE), ""])

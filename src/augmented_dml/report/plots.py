@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from augmented_dml.report.content import printable
 from augmented_dml.report.records import EffectAudit
+from augmented_dml.report.text import printable
 
 __all__ = ["estimates", "overview", "residuals", "response"]
 

@@ -1,7 +1,7 @@
-"""The audit in a terminal."""
+"""Reports in a terminal."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -10,40 +10,54 @@ from rich.text import Text
 
 from augmented_dml.report import content
 from augmented_dml.report.records import AuditRecord
+from augmented_dml.report.text import Section, printable
 
 _STYLES = {"sensitive": "bold red", "inconclusive": "bold yellow", "no sensitivity found": "bold"}
 
 
-def _text(words: str, style: str = "") -> Text:
-    return Text(content.printable(words), style=style)
+def line(words: str, style: str = "") -> Text:
+    """Words that Rich will not read as markup."""
+    return Text(printable(words), style=style)
 
 
-def _table(section: content.Section) -> Table:
+def grid(section: Section) -> Table:
+    """A section's table."""
     table = Table(box=box.SIMPLE_HEAD, show_header=bool(section.header), show_edge=False)
     for label in section.header or ("", ""):
-        table.add_column(label, overflow="fold")
+        table.add_column(line(label), overflow="fold")
     for row in section.rows:
-        table.add_row(*map(_text, row))
+        table.add_row(*map(line, row))
     return table
 
 
 def _parts(audit: AuditRecord) -> Iterator[RenderableType | list[str]]:
     for effect in audit.effects:
-        yield _text(f"{content.title(effect)}: {effect.verdict}", _STYLES[effect.verdict])
-        yield _text(" ".join(content.headline(effect)))
+        yield line(f"{content.title(effect)}: {effect.verdict}", _STYLES[effect.verdict])
+        yield line(" ".join(content.headline(effect)))
         for finding in effect.findings:
-            yield _text(f"Also found: {finding.name}. {finding.message}")
+            yield line(f"Also found: {finding.name}. {finding.message}")
         yield ""
-        yield _text(content.advice(effect))
+        yield line(content.advice(effect))
         yield effect.next_step.split("\n")
         for section in content.sections(effect, audit.seed, audit.versions):
             yield ""
-            yield _text(section.title, "bold")
+            yield line(section.title, "bold")
             if section.caption:
-                yield _text(section.caption, "dim")
-            yield _table(section)
+                yield line(section.caption, "dim")
+            yield grid(section)
         yield ""
-    yield _text(content.SCOPE, "dim")
+    yield line(content.SCOPE, "dim")
+
+
+class _Terminal(Console):
+    def on_broken_pipe(self) -> None:
+        """Leave a closed pipe to the caller. Rich would exit with 1, which means a verdict."""
+        raise BrokenPipeError("The output was closed.")
+
+
+def terminal() -> Console:
+    """The standard output."""
+    return _Terminal()
 
 
 def show(audit: AuditRecord, console: Console) -> None:
@@ -51,14 +65,19 @@ def show(audit: AuditRecord, console: Console) -> None:
     for part in _parts(audit):
         if isinstance(part, list):
             # Code is never wrapped, so that it can be pasted.
-            for line in part:
-                console.print(_text(line, "cyan"), soft_wrap=True)
+            for code in part:
+                console.print(line(code, "cyan"), soft_wrap=True)
         else:
             console.print(part)
 
 
 def plain_text(audit: AuditRecord) -> str:
     """The report without colour."""
+    return uncoloured(lambda console: show(audit, console))
+
+
+def uncoloured(write: Callable[[Console], object], width: int = 100) -> str:
+    """What ``write`` prints on a console."""
     buffer = io.StringIO()
-    show(audit, Console(file=buffer, width=100, color_system=None, force_jupyter=False))
-    return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
+    write(Console(file=buffer, width=width, color_system=None, force_jupyter=False))
+    return "\n".join(row.rstrip() for row in buffer.getvalue().splitlines())

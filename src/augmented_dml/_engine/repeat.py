@@ -1,0 +1,70 @@
+"""Repeats a fit on new splits until the seed hardly matters."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from augmented_dml._core.aggregation import Average
+from augmented_dml._core.data import Array
+from augmented_dml._core.sensitivity import bias_scales
+from augmented_dml._engine.fit import Fit
+
+# Splits stop once the seed moves no estimate by more than this many standard errors.
+SETTLED_NOISE = 0.15
+# The cap falls with the rows, so that the work in all is about that of one fit to this many.
+ROW_BUDGET = 250_000
+MAX_SPLITS = 100
+
+
+@dataclass(frozen=True)
+class Repeated:
+    """The first split's fit, and what all splits say together.
+
+    Attributes
+    ----------
+    bias_scale, bias_influence : (k,), (n, k)
+        The means of :func:`bias_scales`.
+    roles : Counter
+        In how many splits each pool member played each role.
+    """
+
+    first: Fit
+    average: Average
+    bias_scale: Array
+    bias_influence: Array
+    roles: Counter[tuple[str, str]]
+
+    @property
+    def settled(self) -> bool:
+        """Whether the noise left is small enough."""
+        return bool((self.average.noise <= SETTLED_NOISE * self.average.se).all())
+
+
+def split_cap(n: int) -> int:
+    """The most splits that are made of n rows unasked."""
+    return int(np.clip(ROW_BUDGET // n, 2, MAX_SPLITS))
+
+
+def repeat(fits: Iterable[Fit], contrasts: Array, *, stop_early: bool) -> Repeated:
+    """Average the fits' estimates of ``contrasts @ theta``. They share their data."""
+    so_far = None
+    for count, fit in enumerate(fits, 1):
+        scale, influence = bias_scales(fit.data, fit.solution, contrasts)
+        split = Average.of(fit.solution, contrasts)
+        roles = Counter((member.learner, member.role) for member in fit.stage.members)
+        if so_far is None:
+            so_far = Repeated(fit, split, scale, influence, roles)
+            continue
+        so_far = Repeated(
+            so_far.first,
+            so_far.average.including(split, fit.data.clusters),
+            so_far.bias_scale + (scale - so_far.bias_scale) / count,
+            so_far.bias_influence + (influence - so_far.bias_influence) / count,
+            so_far.roles + roles,
+        )
+        if stop_early and so_far.settled:
+            break
+    assert so_far is not None
+    return so_far

@@ -1,0 +1,1 @@
+"""The front door: from a table to an estimate, with no host."""

@@ -1,0 +1,34 @@
+"""From ``model_y`` and ``model_t`` to the learners of each role."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from augmented_dml._nuisance.learners import Learner, Learners
+from augmented_dml._nuisance.named import candidates
+from augmented_dml._nuisance.twins import regressor_twin
+from augmented_dml._tables.columns import plain_name
+from augmented_dml.errors import InputError
+
+
+def choose_learners(model_y: Any, model_t: Any, treatments: list[Any], seed: int) -> Learners:
+    """Each role's candidates. Only the model of g is fitted to the outcome."""
+    g = [regressor_twin(learner, seed) for learner in candidates("model_y", model_y, seed)]
+    if not isinstance(model_t, Mapping):
+        model_t = dict.fromkeys(treatments, model_t)
+    chosen = dict.fromkeys(map(plain_name, treatments), "auto")
+    if strangers := [name for name in model_t if plain_name(name) not in chosen]:
+        raise InputError(f"model_t has a learner for {strangers[0]!r}, which is no treatment.")
+    chosen |= {plain_name(name): model for name, model in model_t.items()}
+    of_each = [
+        candidates("model_t", model_t.get(t, chosen[plain_name(t)]), seed) for t in treatments
+    ]
+    # Member k of the pool is each treatment's k-th candidate, and the shorter lists start over.
+    members = [[each[k % len(each)] for each in of_each] for k in range(max(map(len, of_each)))]
+    return Learners.competing([*map(_side_by_side, members)], (), g)
+
+
+def _side_by_side(learners: list[Learner]) -> Learner:
+    first = learners[0]
+    if len(learners) == 1 or (not first.classifies and all(map(first.same_as, learners))):
+        return first
+    return Learner("model_t", (), by_column=tuple(learners))

@@ -1,0 +1,213 @@
+"""What ``estimate`` returns."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import norm
+
+from augmented_dml._core.aggregation import equality_test
+from augmented_dml._core.sensitivity import robustness_value
+from augmented_dml._core.variance import covariance
+from augmented_dml._engine.analysis import Analysis
+from augmented_dml._engine.fit import fit_model
+from augmented_dml._engine.repeat import Repeated
+from augmented_dml._estimate import words
+from augmented_dml._estimate.subject import Subject
+from augmented_dml._nuisance.folds import Folds
+from augmented_dml.errors import InputError
+from augmented_dml.report.column import Column
+from augmented_dml.report.journal import Table
+from augmented_dml.report.pool import pool_table
+from augmented_dml.report.summary import Summary
+
+
+class Estimate:
+    """Effects with their standard errors, and how they came about.
+
+    Series and frames are indexed by treatment. With ``by`` they are indexed by segment, or by
+    both if there are several treatments.
+    """
+
+    def __init__(self, repeated: Repeated, subject: Subject) -> None:
+        self._repeated, self._subject = repeated, subject
+
+    def _series(self, values: Any, name: str) -> pd.Series:
+        return pd.Series(values, self._subject.index, name=name, copy=True)
+
+    @property
+    def coef(self) -> pd.Series:
+        """The estimates."""
+        return self._series(self._repeated.average.theta, "coef")
+
+    @property
+    def se(self) -> pd.Series:
+        """Their standard errors, which include the noise of the splits."""
+        return self._series(self._repeated.average.se, "se")
+
+    @property
+    def p_value(self) -> pd.Series:
+        """Two-sided p-values for no effect, from the normal distribution."""
+        return self._series(2 * norm.sf(np.abs(self.coef / self.se)), "p_value")
+
+    @property
+    def cov(self) -> pd.DataFrame:
+        """The estimates' covariance."""
+        return pd.DataFrame(self._repeated.average.cov, self._subject.index, self._subject.index)
+
+    @property
+    def n_obs(self) -> int:
+        """How many rows were used."""
+        return len(self._subject.rows)
+
+    @property
+    def n_splits(self) -> int:
+        """How many splits were averaged."""
+        return len(self._repeated.average.thetas)
+
+    @property
+    def split_noise(self) -> pd.Series:
+        """The standard deviation of ``coef`` across seeds; NaN after a single split."""
+        return self._series(self._repeated.average.noise, "split_noise")
+
+    @property
+    def folds(self) -> Folds:
+        """The first split's (train, test) rows, as positions in the table."""
+        rows = self._subject.rows
+        return [(rows[a], rows[b]) for a, b in self._repeated.first.specification.folds]
+
+    @property
+    def pool_summary(self) -> pd.DataFrame | None:
+        """Each pool member's losses and role in the first split; None without a pool."""
+        return pool_table({(): self._repeated.first.stage.members}, [])
+
+    @property
+    def estimand(self) -> str:
+        """What the numbers estimate, and under which assumption."""
+        return words.estimand(self._subject)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was done to the data, and anything else that a reader should know."""
+        return words.notes(self._repeated, self._subject)
+
+    @property
+    def equality(self) -> pd.DataFrame | None:
+        """For each treatment, Wald's test that its segments' effects are equal; None without."""
+        treatments, average = self._subject.treatments, self._repeated.average
+        if self._subject.by is None:
+            return None
+        blocks = np.arange(len(average.theta)).reshape(len(treatments), -1)
+        tests = [equality_test(average.theta[b], average.cov[np.ix_(b, b)]) for b in blocks]
+        return pd.DataFrame(tests, treatments, ["statistic", "df", "p_value"])
+
+    def confint(self, level: float = 0.95) -> pd.DataFrame:
+        """The ``lower`` and ``upper`` bounds of normal intervals."""
+        _check_share("level", level)
+        margin = norm.ppf((1 + level) / 2) * self.se
+        return pd.DataFrame({"lower": self.coef - margin, "upper": self.coef + margin})
+
+    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
+        """``coef``, ``se``, ``p_value``, ``lower``, ``upper`` and ``split_noise``."""
+        parts = [self.coef, self.se, self.p_value, self.confint(level), self.split_noise]
+        return pd.concat(parts, axis=1)
+
+    def sensitivity(
+        self, cf_y: float = 0.03, cf_d: float = 0.03, rho: float = 1.0, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Bounds on each effect if a confounder was left out (Chernozhukov et al., 2022).
+
+        The bias is at most |ρ|·√(cf_y·cf_d / (1 − cf_d))·σν, where σ² is the mean squared
+        residual and ν² that of the Riesz representer.
+
+        Parameters
+        ----------
+        cf_y, cf_d : float
+            The shares of the outcome's and the treatment's residual variance that it explains.
+        rho : float
+            The correlation of those two parts; 1 is the worst case.
+        level : float
+            The one-sided confidence of ``ci_lower`` and ``ci_upper``.
+
+        Returns
+        -------
+        DataFrame
+            Also ``robustness_value``: the cf_y = cf_d at which a bound reaches zero.
+        """
+        _check_share("level", level)
+        for name, share in (("cf_y", cf_y), ("cf_d", cf_d)):
+            _check_share(name, share, may_be_zero=True)
+        if not 0 < abs(rho) <= 1:
+            raise InputError(f"rho must lie between -1 and 1 and not be 0, but it is {rho!r}.")
+        r, strength = self._repeated, abs(rho) * np.sqrt(cf_y * cf_d / (1 - cf_d))
+
+        def variance(influence: Any) -> Any:
+            return np.diag(covariance(influence, r.first.data.clusters))
+
+        # Averaged influences miss the part of the variance that differs between splits.
+        rest = (r.average.se**2 - variance(r.average.influence)).clip(min=0)
+        frame = pd.DataFrame({"coef": self.coef})
+        for side, sign in (("lower", -1), ("upper", 1)):
+            se = np.sqrt(rest + variance(r.average.influence + sign * strength * r.bias_influence))
+            frame[side] = self.coef + sign * strength * r.bias_scale
+            frame[f"ci_{side}"] = frame[side] + sign * norm.ppf(level) * se
+        frame["robustness_value"] = (self.coef.abs() / abs(rho) / r.bias_scale).map(
+            robustness_value
+        )
+        return frame[["ci_lower", "lower", "coef", "upper", "ci_upper", "robustness_value"]]
+
+    def summary(self) -> Summary:
+        """The estimates, what they mean and how they were made, as text."""
+        robustness = self.sensitivity()["robustness_value"]
+        return words.summary(
+            self._repeated, self._subject, self.to_frame(), self.equality, robustness
+        )
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the estimates and their 95% intervals on a Matplotlib axis, and return it."""
+        return Table({"": self._column()}).plot(ax)
+
+    def _column(self) -> Column:
+        return words.column(self._repeated, self._subject, self.to_frame(), self.equality)
+
+    def _analyses(self, n_jobs: int | None) -> list[Analysis]:
+        """Each treatment's effect on the first split, for the audit."""
+        subject, average = self._subject, self._repeated.average
+        first = self._repeated.first
+        fit = fit_model(first.data, first.specification, n_jobs=n_jobs)
+        notes = [*subject.notes]
+        if subject.by is not None:
+            notes.append(f"The effect varies by {subject.by}; its average is audited.")
+        if self.n_splits > 1:
+            notes.append(f"The first of {self.n_splits} splits is audited.")
+        # A row for each treatment, which averages its segments.
+        basis = None if subject.by is None else fit.data.basis
+        shares = np.ones(1) if basis is None else fit.data.mean(basis)
+        contrasts = np.kron(np.eye(len(subject.treatments)), shares)
+        return [
+            Analysis(
+                origin="estimate",
+                estimator="partially linear model",
+                outcome=str(subject.outcome),
+                treatment=str(subject.treatments[j]),
+                position=subject.first_treatment + j,
+                fit=fit,
+                learners=fit.specification.own,
+                reported=(float(a @ average.theta), float(np.sqrt(a @ average.cov @ a))),
+                repetitions=(average.thetas @ a).tolist(),
+                notes=notes,
+            )
+            for j, a in enumerate(contrasts)
+        ]
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def _check_share(name: str, value: Any, *, may_be_zero: bool = False) -> None:
+    if not (isinstance(value, Real) and (0 < float(value) < 1 or (may_be_zero and value == 0))):
+        raise InputError(f"{name} must be a share between 0 and 1, such as 0.9, not {value!r}.")

@@ -1,0 +1,142 @@
+"""An estimate in words."""
+
+import numpy as np
+import pandas as pd
+
+from augmented_dml._engine.repeat import SETTLED_NOISE, Repeated
+from augmented_dml._estimate.subject import Subject
+from augmented_dml._nuisance.learners import describe_role
+from augmented_dml._version import __version__
+from augmented_dml.report.column import Column, Term, details
+from augmented_dml.report.summary import Summary
+from augmented_dml.report.text import Section, counted, joined, number
+
+_CONTROLS_SHOWN = 40
+
+
+def estimand(subject: Subject) -> str:
+    """What the coefficients estimate."""
+    changes = [
+        f"{name} being 1 rather than 0" if binary else f"one more unit of {name}"
+        for name, binary in zip(subject.treatments, subject.binary, strict=True)
+    ]
+    fixed = "the controls" + " and the other treatments" * (len(changes) > 1)
+    within = "" if subject.by is None else f", within each segment of {subject.by}"
+    return (
+        f"This estimates the change in {subject.outcome} from {', or from '.join(changes)}, "
+        f"holding {fixed} fixed{within}. If that effect differs between rows, it is an average "
+        "that gives most weight to the rows whose treatment the controls predict least. It is "
+        "causal if the controls hold every confounder, and nothing that the treatment affects."
+    )
+
+
+def notes(repeated: Repeated, subject: Subject) -> list[str]:
+    """The notes on the data, then any on the fit."""
+    average, found = repeated.average, [*subject.notes]
+    if len(average.thetas) > 1 and not repeated.settled:
+        found.append(
+            f"After {len(average.thetas)} splits, the seed still moves an estimate by "
+            f"{np.max(average.noise / average.se):.2f} standard errors, where the aim is "
+            f"{SETTLED_NOISE}. Ask for more splits."
+        )
+    return found
+
+
+def column(
+    repeated: Repeated, subject: Subject, frame: pd.DataFrame, equality: pd.DataFrame | None
+) -> Column:
+    """The estimate as a column of a journal's table."""
+    data, learners = repeated.first.data, repeated.first.specification.roles
+    numbers = frame[list(Term._fields[1:])].to_numpy().tolist()
+    lower = details(
+        "augmented-dml",
+        "ADML",
+        learners=(describe_role(learners.g), describe_role(learners.treatment_pool or learners.m)),
+        rows=len(data.y),
+        clusters=data.cluster_counts,
+        weighted=data.weights is not None,
+        splits=len(repeated.average.thetas),
+    )
+    for name, p in () if equality is None else equality["p_value"].items():
+        lower[f"Equal effects of {name}, p"] = _p_value(p)
+    terms = [Term(name, *row) for name, row in zip(subject.terms, numbers, strict=True)]
+    return Column(str(subject.outcome), terms, lower, notes(repeated, subject))
+
+
+def summary(
+    repeated: Repeated,
+    subject: Subject,
+    frame: pd.DataFrame,
+    equality: pd.DataFrame | None,
+    robustness: pd.Series,
+) -> Summary:
+    """The estimates, their meaning, and how they were made."""
+    own = column(repeated, subject, frame, equality)
+    rows: list[tuple[str, ...]] = [
+        (
+            t.name,
+            number(t.coef, t.se),
+            number(t.se, t.se),
+            f"{number(t.lower, t.se)} to {number(t.upper, t.se)}",
+            _p_value(t.p_value),
+            f"{share:.1%}",
+        )
+        for t, share in zip(own.terms, robustness, strict=True)
+    ]
+    header = ("", "Estimate", "Std. error", "95% interval", "p-value", "Robustness")
+    tests = [
+        f"The test that {name} has the same effect in every segment gives "
+        f"chi-squared({df}) = {statistic:.2f}, with a p-value of {_p_value(p)}."
+        for name, statistic, df, p in (() if equality is None else equality.itertuples())
+    ]
+    parts: list[str | Section] = [
+        Section("", "", header, rows),
+        *tests,
+        estimand(subject),
+        "Robustness is the share of the unexplained variance, of both the outcome and the "
+        "treatment, that an omitted confounder would need in order to bring the estimate to zero.",
+        Section("", "", (), _method(repeated, subject, own)),
+        *(f"Note: {note}" for note in own.notes),
+    ]
+    treatments = joined([*map(str, subject.treatments)])
+    return Summary.of(f"Effect of {treatments} on {subject.outcome}", parts)
+
+
+def _method(repeated: Repeated, subject: Subject, own: Column) -> list[tuple[str, ...]]:
+    average, data = repeated.average, repeated.first.data
+    splits = f"{len(average.thetas)}, of {len(repeated.first.specification.folds)} folds"
+    if len(average.thetas) > 1:
+        noise = np.max(average.noise / average.se)
+        splits += f"; another seed moves an estimate by about {noise:.2f} standard errors"
+    controls = [*map(str, subject.controls[:_CONTROLS_SHOWN])]
+    if more := len(subject.controls) - len(controls):
+        controls.append(f"and {more:,} more")
+    errors = "robust, HC3"
+    if counts := data.cluster_counts:
+        by = f" by {joined([*map(str, subject.clusters)])}" * bool(subject.clusters)
+        errors = f"clustered{by}, CR3; {' and '.join(counted(c, 'cluster') for c in counts)}"
+    weighted = "" if data.weights is None else ", weighted"
+    weighted += "" if subject.weights is None else f" by {subject.weights}"
+    return [
+        ("Rows", f"{len(data.y):,}{weighted}"),
+        ("Controls", ", ".join(controls) or "none"),
+        ("Errors", errors),
+        ("Outcome model", f"{own.details['Outcome model']}{_favourite(repeated, 'g')}"),
+        ("Treatment model", f"{own.details['Treatment model']}{_favourite(repeated, 'm')}"),
+        ("Splits", splits),
+        ("Method", f"ADML, doubly robust; augmented-dml {__version__}, seed {subject.seed}"),
+    ]
+
+
+def _favourite(repeated: Repeated, role: str) -> str:
+    """The pool member that most often won a role."""
+    wins: dict[str, int] = {}
+    for (learner, played), count in repeated.roles.items():
+        wins[learner] = wins.get(learner, 0) + count * (role in played.split())
+    if not wins:
+        return ""
+    return f"; most often best: {max(wins, key=wins.__getitem__)}"
+
+
+def _p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -1,0 +1,49 @@
+"""A table as arrays, for the adapters."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from augmented_dml._core.controls import Layout
+from augmented_dml._core.data import Array, Indices
+from augmented_dml._tables.options import Names, Reading
+from augmented_dml._tables.roles import Columns, Roles
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """A table as numbers. ``clusters`` and ``weights`` are None unless they were named."""
+
+    y: Array
+    t: Array
+    x: Array
+    clusters: Indices | None
+    weights: Array | None
+
+
+def read_arrays(
+    data: Any,
+    *,
+    outcome: str,
+    treatment: str,
+    controls: Names | None = None,
+    cluster: Names | None = None,
+    weights: str | None = None,
+    **reading: Any,
+) -> Arrays:
+    """A frame or a file as plain numbers, ready for either adapter.
+
+    The parameters are those of :func:`estimate`. The result has ``y``, ``t``, ``x``,
+    ``clusters`` and ``weights``.
+    """
+    columns = Columns(
+        data, Roles(outcome, treatment, controls, cluster, weights), Reading.of(reading)
+    )
+    read = columns.data(columns.treatments[:1])
+    assert read.layout is not None
+    # Each control's indicators stand beside it.
+    x = np.hstack(
+        [Layout.of([c]).encoded(c.values[:, None])[0] for c in read.layout.controls(read.x)]
+    )
+    return Arrays(read.y, read.t[:, 0], x, read.clusters, read.weights)

@@ -1,0 +1,35 @@
+"""An order of the rows that depends only on what they hold."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from augmented_dml._core.data import Array, Indices
+from augmented_dml._tables.roles import Columns
+
+
+def canonical_order(columns: Columns) -> Indices:
+    """Sort the rows by their values, and scramble them in a fixed way.
+
+    The scrambling is for learners that hold out their last rows, which must not be the rows with
+    the largest control. For their sake too, each cluster's rows stay together.
+    """
+    keys = [*(c.values for c in columns.controls), *reversed(columns.values.values())]
+    order = _sorted([*keys, *columns.labels.values()], len(columns.rows))
+    order = order[np.random.RandomState(0).permutation(len(order))]
+    if columns.clusters:
+        met = pd.factorize(columns.labels[columns.clusters[0]][order])[0]
+        order = order[np.argsort(met, kind="stable")]
+    return order
+
+
+def _sorted(keys: Iterable[Array], n: int) -> Indices:
+    """The lexicographic order. Later keys are read only while ties remain."""
+    rank = np.zeros(n, np.int64)
+    for key in keys:
+        own = np.unique(key, return_inverse=True)[1]
+        rank = np.unique(rank * n + own, return_inverse=True)[1] if rank.any() else own
+        if rank.max() == n - 1:
+            break
+    return np.argsort(rank)

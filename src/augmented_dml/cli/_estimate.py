@@ -1,0 +1,58 @@
+"""``augmented-dml estimate``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import augmented_dml
+from augmented_dml._files import write_all
+from augmented_dml.cli import _options as o
+
+
+def estimate(
+    context: typer.Context,
+    file: o.File,
+    outcome: o.Outcome,
+    treatment: o.Treatment,
+    controls: o.Controls = None,
+    cluster: o.Cluster = None,
+    weights: o.Weights = None,
+    by: Annotated[str | None, o.option("Segments, each of which gets its own effect.")] = None,
+    model_y: Annotated[
+        str, o.option("The outcome learner: auto, linear, lasso, forest or boosting.", "NAME")
+    ] = "auto",
+    model_t: Annotated[str, o.option("The treatment learner, likewise.", "NAME")] = "auto",
+    folds: Annotated[int, o.option("Folds in each split.", "N")] = 5,
+    splits: Annotated[int | None, o.option("Splits; by default, as many as needed.", "N")] = None,
+    categorical: o.Categorical = None,
+    drop_missing: o.DropMissing = False,
+    decimal: o.Decimal = ".",
+    encoding: o.Encoding = "utf-8",
+    seed: o.Seed = 0,
+    jobs: o.Jobs = None,
+    latex: Annotated[Path | None, o.option("Write the table as LaTeX.", "OUT")] = None,
+    html: Annotated[Path | None, o.option("Write the table and its plot as a page.", "OUT")] = None,
+    csv: Annotated[Path | None, o.option("Write the table as CSV.", "OUT")] = None,
+) -> None:
+    """Estimate a treatment's effect from a table.
+
+    Errors exit with 2.
+    """
+    with o.reporting_errors():
+        o.check_outputs(file, [latex, html, csv])
+        result = augmented_dml.estimate(
+            file,
+            by=by,
+            model_y=model_y,
+            model_t=model_t,
+            folds=folds,
+            splits=splits,
+            **o.table_arguments(context),
+        )
+        table = augmented_dml.table([result])
+        views = ((latex, table.to_latex), (html, table.to_html), (csv, table.to_csv))
+        try:
+            write_all({path: view() for path, view in views if path})
+        finally:
+            typer.echo(str(result))

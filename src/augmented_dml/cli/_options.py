@@ -1,0 +1,95 @@
+"""The options that the commands share, and how a command ends."""
+
+import os
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from augmented_dml.errors import AugmentedDMLError, InputError
+
+_LISTS = ("--controls", "--categorical", "--treatment")
+
+
+def option(text: str, metavar: str = "COLUMN") -> Any:
+    """An option that takes a value."""
+    return typer.Option(help=text, metavar=metavar)
+
+
+File = Annotated[Path, typer.Argument(help="A .csv, .tsv, .parquet or .dta file.")]
+Outcome = Annotated[str, option("The outcome.")]
+Treatment = Annotated[list[str], option("The treatment, or several.", "COLUMN...")]
+Controls = Annotated[
+    list[str] | None, option("The controls; by default, all other columns.", "COLUMN...")
+]
+Cluster = Annotated[list[str] | None, option("Cluster labels; twice for two ways.")]
+Weights = Annotated[str | None, option("Sampling weights.")]
+Categorical = Annotated[
+    list[str] | None, option("Numeric controls that are categories.", "COLUMN...")
+]
+DropMissing = Annotated[bool, typer.Option("--drop-missing", help="Drop incomplete rows.")]
+Decimal = Annotated[str, option("The decimal mark: '.' or ','.", "MARK")]
+Encoding = Annotated[str, option("The encoding of a text file.", "NAME")]
+Seed = Annotated[int, option("Seeds the folds and the learners.", "N")]
+Jobs = Annotated[int | None, option("How many fits run at once.", "N")]
+
+_OF_THE_TABLE = (
+    *("outcome", "treatment", "controls", "cluster", "weights"),
+    *("categorical", "drop_missing", "decimal", "encoding"),
+)
+
+
+def table_arguments(context: typer.Context) -> dict[str, Any]:
+    """The options that say what the table holds, and the seed, under their names in Python."""
+    given = {name: context.params[name] for name in _OF_THE_TABLE}
+    arguments = {k: list(v) if isinstance(v, tuple) else v for k, v in given.items() if v}
+    return arguments | {
+        "random_state": context.params["seed"],
+        "n_jobs": context.params["jobs"] or None,
+    }
+
+
+class ListsCommand(TyperCommand):
+    """Lets ``--controls a b c`` stand for the option given three times."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Repeat the option before each of its words. The name of a file ends the list."""
+        spread: list[str] = []
+        current = None
+        for word in args:
+            if word.startswith("--"):
+                current = word if word in _LISTS else None
+            elif current and spread[-1] != current:
+                if Path(word).suffix and os.path.isfile(word):
+                    current = None
+                else:
+                    spread.append(current)
+            spread.append(word)
+        return super().parse_args(ctx, spread)
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """Exit with 2 on any failure, since 1 means a verdict."""
+    try:
+        yield
+    except (AugmentedDMLError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(2) from error
+    except Exception as error:
+        traceback.print_exc()
+        raise typer.Exit(2) from error
+
+
+def check_outputs(file: Path, outputs: list[Path | None]) -> None:
+    """Refuse, before any work is done, an output that cannot or must not be written."""
+    wanted = [path for path in outputs if path]
+    if len({path.resolve() for path in (file, *wanted)}) <= len(wanted):
+        raise InputError("The input and each output must be different files. Rename an output.")
+    for path in wanted:
+        if path.is_dir() or not path.parent.is_dir():
+            raise InputError(f"Cannot write {path}. Name a file in a folder that exists.")

@@ -1,0 +1,41 @@
+"""A fitted DoubleML model as a column of a table."""
+
+from typing import Any
+
+import numpy as np
+
+from augmented_dml._core.data import cluster_codes
+from augmented_dml._nuisance.estimators import describe
+from augmented_dml._nuisance.learners import describe_role
+from augmented_dml.doubleml import _host
+from augmented_dml.doubleml._plr import AugmentedPLR
+from augmented_dml.report.column import Column, Term, details
+
+
+def column(fit: Any) -> Column:
+    """The numbers of its ``summary``."""
+    _host.check_fitted(fit)
+    run = fit._runs[0, 0] if isinstance(fit, AugmentedPLR) else None
+    data = run.data_object if run else _host.data_object(fit)
+    kinds = {
+        name: "given predictions" if _host.is_placeholder(learner) else describe(learner)
+        for name, learner in fit.learner.items()
+    }
+    learners = kinds.get("ml_g", kinds.get("ml_l", "")), kinds.get("ml_m", "")
+    if run and run.specification and run.members:
+        roles = run.specification.roles
+        learners = describe_role(roles.g), describe_role(roles.treatment_pool)
+    clusters = cluster_codes(data.cluster_vars).max(axis=0) + 1 if data.is_cluster_data else []
+    lower = details(
+        type(fit).__name__,
+        "callable" if callable(fit.score) else fit.score,
+        learners=learners,
+        rows=int(fit.n_obs),
+        clusters=[*map(int, clusters)],
+        weighted=run is not None and fit.weights is not None,
+        splits=fit.n_rep,
+    )
+    bounds = fit.confint()
+    numbers = np.column_stack([fit.coef, fit.se, fit.pval, bounds]).tolist()
+    terms = [Term(str(name), *row) for name, row in zip(bounds.index, numbers, strict=True)]
+    return Column(str(data.y_col), terms, lower)

@@ -1,0 +1,72 @@
+"""A fitted LinearDML as columns of a table."""
+
+from typing import Any
+
+import numpy as np
+
+from augmented_dml._nuisance.estimators import describe
+from augmented_dml._nuisance.learners import describe_role
+from augmented_dml.econml import _host
+from augmented_dml.econml._linear_dml import AugmentedLinearDML
+from augmented_dml.report.column import Column, Term, details
+
+
+def columns(fit: Any) -> list[Column]:
+    """For each outcome, the numbers of its ``summary``: the effect's intercept, then its slopes."""
+    _host.check_fitted(fit)
+    outcomes, treatments = fit.cate_output_names(), fit.cate_treatment_names()
+    shape = (len(outcomes), len(treatments), -1)
+    parts, suffixes = [], []
+    if fit.fit_cate_intercept:
+        parts.append(_numbers(fit, "intercept_", shape))
+        suffixes.append("")
+    if _host.has_features(fit):
+        parts.append(_numbers(fit, "coef_", shape))
+        names = fit.cate_feature_names()
+        suffixes += [
+            f" × {name}" for name in (range(parts[-1].shape[2]) if names is None else names)
+        ]
+    notes = ["A treatment's own row is its effect where every feature is zero."] * (len(parts) > 1)
+    return [
+        Column(
+            str(outcome),
+            [
+                Term(f"{treatment}{suffix}", *row)
+                for treatment, rows in zip(treatments, numbers, strict=True)
+                for suffix, row in zip(suffixes, rows, strict=True)
+            ],
+            _details(fit),
+            notes,
+        )
+        for outcome, numbers in zip(outcomes, np.concatenate(parts, axis=2).tolist(), strict=True)
+    ]
+
+
+def _numbers(fit: Any, name: str, shape: tuple[int, ...]) -> Any:
+    """The fields of ``Term`` along a last axis. A fit without inference has only estimates."""
+    coef = np.reshape(getattr(fit, name), shape)
+    rest = [np.nan * coef] * 4
+    if _host.inference(fit) is not None:
+        result = getattr(fit, f"{name}_inference")()
+        rest = [np.reshape(v, shape) for v in (result.stderr, result.pvalue(), *result.conf_int())]
+    return np.stack([coef, *rest], axis=-1)
+
+
+def _details(fit: Any) -> dict[str, str | int]:
+    score, sample = "partialling out", None
+    learners = describe(fit.models_y[0][0]), describe(fit.models_t[0][0])
+    if isinstance(fit, AugmentedLinearDML):
+        score, sample = fit.score_type, fit._sample
+        if fit.pool_summary_ is not None:
+            roles = fit._specification([]).roles
+            learners = describe_role(roles.g), describe_role(roles.treatment_pool)
+    cached = _host.cached_values(fit)
+    return details(
+        type(fit).__name__,
+        score,
+        learners=learners,
+        rows=sample.rows if sample else cached and len(cached.Y),
+        clusters=sample.clusters if sample else (),
+        weighted=sample.weighted if sample else bool(cached and cached.sample_weight is not None),
+        splits=len(fit.models_y),
+    )

@@ -1,0 +1,49 @@
+"""One fitted model, as a column of a journal's table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Term(NamedTuple):
+    """A coefficient, with the p-value and the 95% interval that its own model reports."""
+
+    name: str
+    coef: float
+    se: float
+    p_value: float
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True)
+class Column:
+    """``details`` fills the table's lower part, and ``notes`` say what was done to the data."""
+
+    outcome: str
+    terms: Sequence[Term]
+    details: Mapping[str, str | int]
+    notes: Sequence[str] = ()
+
+
+def details(
+    estimator: str,
+    score: str,
+    *,
+    learners: tuple[str, str],
+    rows: int | None,
+    clusters: Sequence[int] = (),
+    weighted: bool = False,
+    splits: int = 1,
+) -> dict[str, str | int]:
+    """The lower part of a column, with the same labels for every kind of fit."""
+    return {
+        "Estimator": estimator,
+        "Score": score,
+        "Outcome model": learners[0],
+        "Treatment model": learners[1],
+        "Weighted": "yes" * weighted,
+        "Splits": splits,
+        "Clusters": clusters[0] if len(clusters) == 1 else " by ".join(f"{c:,}" for c in clusters),
+        "Observations": "" if rows is None else rows,
+    }

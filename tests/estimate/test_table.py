@@ -1,0 +1,91 @@
+import csv
+import io
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import CUBIC, OLS, as_data, fit, frame_of
+from typer.testing import CliRunner
+
+from augmented_dml import datasets, estimate, table
+from augmented_dml.cli import app
+from augmented_dml.errors import InputError
+
+S = datasets.make_varying(300, random_state=0)
+NAMES = ["<b>x</b>", "50%_a", "=1+1", "$a^$", "[bold]x", "_hidden", "@\\end{tabular}"]
+
+
+def named(outcome="y", treatment="t"):
+    data = frame_of(S).rename(columns={"y": outcome, "t": treatment})
+    return estimate(data, outcome=outcome, treatment=treatment, model_y=OLS, model_t=OLS, splits=1)
+
+
+@pytest.fixture(scope="module")
+def odd():
+    return table({name: named(f"{name} ", name) for name in NAMES})
+
+
+def test_a_hosts_column_holds_its_own_numbers(host):
+    ours, theirs = named(), fit(host, S)
+    frame = table([ours, theirs.model]).to_frame()
+    expected = [[ours.coef["t"], ours.se["t"]], [theirs.theta, theirs.se]]
+    assert frame[["coef", "se"]].to_numpy() == pytest.approx(np.array(expected))
+    assert frame.upper[1] == pytest.approx(theirs.theta + 1.959964 * theirs.se)
+
+
+def test_stock_fits():
+    doubleml, econml = pytest.importorskip("doubleml"), pytest.importorskip("econml.dml")
+    plr = doubleml.DoubleMLPLR(as_data(S), CUBIC, OLS)
+    with pytest.raises(InputError, match="no estimate"):
+        table([plr])
+    d = frame_of(S)
+    linear = econml.LinearDML(model_y=OLS, model_t=OLS)
+    linear.fit(d[["y", "x2"]], d.t, X=d[["x0", "x1"]])
+    frame = table([plr.fit(), linear]).to_frame().set_index(["model", "term"])
+    assert frame.coef["(1)", "d"] == plr.coef[0]
+    assert frame.coef["(2) y", "t"] == linear.intercept_[0]
+    assert frame.se["(2) x2", "t × x1"] == linear.coef__inference().stderr[1, 1]
+    assert "(" not in repr(table([linear.fit(d.y, d.t, inference=None)])).split("t  ")[1][:40]
+
+
+def test_digits_and_stars():
+    result = named()
+    assert f"{result.coef['t']:.2f}***" in repr(table([result], digits=2))
+    assert "*" not in repr(table([result], stars=False))
+
+
+def test_names_stay_text(odd):
+    assert all(name in repr(odd) for name in NAMES)
+    assert "<b>x" not in odd.to_html() + odd._repr_html_()
+    assert "&lt;b&gt;x&lt;/b&gt;" in odd.to_html()
+    assert r"50\%\_a" in odd.to_latex()
+    cells = [cell for row in csv.reader(io.StringIO(odd.to_csv())) for cell in row]
+    assert "'=1+1" in cells
+    assert not [cell for cell in cells if cell.startswith(("=", "@", "+"))]
+    assert len(odd.plot().get_legend().get_texts()) == len(NAMES)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+def test_the_latex_compiles(odd, tmp_path):
+    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (tmp_path / "t.tex").write_text(start + odd.to_latex() + r"\end{document}", "utf-8")
+    subprocess.run(["pdflatex", "-halt-on-error", "t"], cwd=tmp_path, capture_output=True)
+    assert (tmp_path / "t.pdf").exists()
+
+
+def test_the_command_gives_pythons_numbers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = frame_of(S).assign(t=-S.t)
+    data.to_csv("data.csv", index=False)
+    words = "estimate --controls x0 x1 data.csv --outcome y --treatment t --model-y linear "
+    words += "--model-t linear --csv t.csv --latex t.tex --html t.html"
+    run = CliRunner().invoke(app, words)
+    options = {"model_y": "linear", "model_t": "linear", "controls": ["x0", "x1"]}
+    result = estimate(data, outcome="y", treatment="t", **options)
+    assert (run.exit_code, run.output.strip()) == (0, result.summary())
+    saved = pd.read_csv("t.csv", index_col="statistic")["(1)"]
+    assert float(saved["coef"]) == pytest.approx(result.coef["t"])
+    assert (tmp_path / "t.tex").read_text() == table([result]).to_latex()
+    assert CliRunner().invoke(app, words.replace("t.csv", "data.csv")).exit_code == 2
