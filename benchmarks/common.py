@@ -20,6 +20,8 @@ def options(description: str, **paths: str) -> argparse.Namespace:
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of runs")
     parser.add_argument("--jobs", type=int, default=-1, help="worker processes")
     parser.add_argument("--publish", action="store_true", help=f"rewrite the tables in {PAGE.name}")
+    parser.add_argument("--first-seed", type=int, default=0, help="for a run on fresh seeds")
+    parser.add_argument("--only", nargs="*", help="the tables to make, where there are several")
     for name, meaning in paths.items():
         parser.add_argument(f"--{name}", help=meaning)
     return parser.parse_args()
@@ -33,7 +35,7 @@ def _quietly(run: Callable, *arguments) -> list[dict]:
 
 def simulate(run: Callable, cells: Iterable[tuple], runs: int, settings) -> pd.DataFrame:
     """Call ``run(*cell, seed)`` for the seeds 0, 1, ..., and gather the rows that it yields."""
-    seeds = range(max(2, round(runs * settings.scale)))
+    seeds = range(settings.first_seed, settings.first_seed + max(2, round(runs * settings.scale)))
     tasks = (delayed(_quietly)(run, *cell, seed) for cell in cells for seed in seeds)
     return pd.DataFrame(row for rows in Parallel(settings.jobs)(tasks) for row in rows)
 

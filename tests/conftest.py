@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,14 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 collect_ignore = [f"{host}_adapter" for host in ("doubleml", "econml") if not is_installed(host)]
+
+
+def pytest_collection_modifyitems(items):
+    """A warning of ours that one of these tests does not expect is a failure."""
+    strict = pytest.mark.filterwarnings("error::augmented_dml.errors.AugmentedDMLWarning")
+    for item in items:
+        if item.path.is_relative_to(Path(__file__).parent):
+            item.add_marker(strict, append=False)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -40,13 +40,20 @@ def as_data(sample, **options):
     )
 
 
-def fit(host, sample, g=CUBIC, m=OLS, *, score="ADML", n_jobs=None, **options):
+def fit(host, sample, g=CUBIC, m=OLS, *, score="ADML", n_jobs=None, fixed_effects=None, **options):
     """Fit a host's adapter on fixed folds; returns ``theta``, ``se`` and the ``model``."""
     if host == "doubleml":
         from augmented_dml.doubleml import AugmentedPLR
 
         model = AugmentedPLR(
-            as_data(sample), g, m, n_folds=3, score=score, weights=sample.weights, **options
+            as_data(sample),
+            g,
+            m,
+            n_folds=3,
+            score=score,
+            weights=sample.weights,
+            fixed_effects=fixed_effects,
+            **options,
         )
         if sample.groups is None:
             model.set_sample_splitting(folds_of(sample))
@@ -62,7 +69,14 @@ def fit(host, sample, g=CUBIC, m=OLS, *, score="ADML", n_jobs=None, **options):
         discrete_treatment=m != "auto" and is_classifier(m),
         n_jobs=n_jobs,
         **options,
-    ).fit(sample.y, sample.t, W=sample.x, groups=sample.groups, sample_weight=sample.weights)
+    ).fit(
+        sample.y,
+        sample.t,
+        W=sample.x,
+        groups=sample.groups,
+        sample_weight=sample.weights,
+        fixed_effects=fixed_effects,
+    )
     effect = model.effect_inference()
     return SimpleNamespace(theta=effect.point_estimate[0], se=effect.stderr[0], model=model)
 

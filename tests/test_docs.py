@@ -72,6 +72,7 @@ def test_public_names_are_documented_and_their_examples_run(name):
         ("quickstart.py", [], r"(?s)e401k +[89]\.\d.* d( +0\.0\d\d +0\.50\d){2}"),
         ("paper_figures.py", ["--runs", "3", "--output", "."], "Saved three figures"),
         ("four_cases.py", ["--output", "."], r"by FWL, (1\.9|2\.0)\d with learners"),
+        ("panel.py", [], r"union +0\.1\d\d\*+( +0\.0[78]\d\*+){2}"),
         ("dask_cluster.py", [], r"d +0\.(4[5-9]|5[0-4])"),
     ],
 )

@@ -89,18 +89,19 @@ def test_a_learner_that_splits_by_group_gets_the_clusters(host):
     )
 
 
-@pytest.mark.parametrize(("shared", "cross_fits"), [(True, 3), (False, 4)])
+@pytest.mark.parametrize(("shared", "cross_fits"), [(True, 4), (False, 5)])
 def test_nothing_is_fitted_twice(host, shared, cross_fits):
     Spy.calls.clear()
     fit(host, replace(WEIGHTED, weights=None), Spy(), Spy(alpha=0 if shared else 1))
-    assert len(Spy.calls) == 3 * cross_fits
+    # Y, T, Y − θ̂T and z on each fold, after two trials of what the learner can learn.
+    assert len(Spy.calls) == 3 * cross_fits + 2
 
 
-def test_a_linear_learner_takes_one_fit_for_each_fold(host, monkeypatch):
+def test_a_linear_learner_takes_one_fit_for_the_estimate_and_one_for_its_error(host, monkeypatch):
     calls, original = [], type(OLS).fit
     monkeypatch.setattr(type(OLS), "fit", lambda *args: calls.append(1) or original(*args))
     fit(host, PAPER, CUBIC, copy.deepcopy(CUBIC))
-    assert len(calls) == 3
+    assert len(calls) == 2 * 3
 
 
 def test_intervals_cover_when_both_learners_memorise():
@@ -187,14 +188,3 @@ def test_bad_weights_are_refused(host, weights):
 def test_a_learner_without_weights_is_named(host):
     with pytest.raises(ValueError, match="KNeighborsRegressor does not"):
         fit(host, WEIGHTED, KNeighborsRegressor())
-
-
-def test_few_clusters_take_one_more_cross_fit(host):
-    counts = []
-    for clusters in (40, 201):
-        Spy.calls.clear()
-        fit(
-            host, datasets.make_clustered(clusters, 5, random_state=0), Spy(), Spy(), random_state=0
-        )
-        counts.append(len(Spy.calls))
-    assert counts == [3 * 4, 3 * 3]

@@ -90,7 +90,7 @@ def test_the_library_learns(name):
 
 
 @pytest.mark.parametrize(
-    "learner", [SparseLinear(0), SmoothSurface(0), Stepwise(0), Boosting(None, 0)]
+    "learner", [SparseLinear(True, 0), SmoothSurface(0), Stepwise(0), Boosting(None, 0)]
 )
 class TestEveryLearner:
     def test_units_do_not_matter(self, learner):

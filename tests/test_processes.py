@@ -63,6 +63,7 @@ def dask_client():
         yield client
 
 
+@pytest.mark.filterwarnings("ignore:After 4 refits")
 def test_the_same_code_runs_on_a_dask_cluster(host, dask_client, tmp_path):
     import psutil
 

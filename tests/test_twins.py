@@ -4,13 +4,11 @@ from sklearn import ensemble, linear_model, svm, tree
 from sklearn import feature_selection as selection
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.model_selection import GridSearchCV
-from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from augmented_dml._nuisance.estimators import describe
 from augmented_dml._nuisance.twins import as_regressor
-from augmented_dml.errors import AugmentedDMLWarning
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -53,11 +51,6 @@ def test_a_classifier_gives_a_regressor_of_its_family(classifier, name, kept):
     assert {key: twin.get_params()[key] for key in kept} == kept
     x = np.random.default_rng(0).normal(size=(60, 2))
     assert twin.fit(x, x[:, 0]).score(x, x[:, 0]) > 0.3
-
-
-def test_a_classifier_without_a_family_says_what_replaces_it():
-    with pytest.warns(AugmentedDMLWarning, match="GaussianNB has no regressor"):
-        assert describe(as_regressor(GaussianNB())) == "HistGradientBoostingRegressor"
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")

@@ -22,10 +22,10 @@ def read_fit(fit: Any, data: dict[str, Any], *, seed: int, n_jobs: int | None) -
         from augmented_dml.econml._read import read_linear_dml
 
         return read_linear_dml(fit, given, seed=seed, n_jobs=n_jobs)
-    if not (isinstance(fit, Estimate) or "DoubleMLPLR" in _ancestors(fit)):
+    if not (isinstance(fit, Estimate) or {"DoubleMLPLR", "DoubleMLPLPR"} & _ancestors(fit)):
         raise InputError(
-            "Expected a result of estimate, or a fitted DoubleMLPLR or LinearDML, not "
-            f"{type(fit).__name__}. For a table, call audit_frame(data, outcome=..., "
+            "Expected a result of estimate, or a fitted DoubleMLPLR, DoubleMLPLPR or LinearDML, "
+            f"not {type(fit).__name__}. For a table, call audit_frame(data, outcome=..., "
             "treatment=...); for other software, audit_predictions."
         )
     if given:
@@ -35,7 +35,10 @@ def read_fit(fit: Any, data: dict[str, Any], *, seed: int, n_jobs: int | None) -
     if isinstance(fit, Estimate):
         return fit._analyses(n_jobs)
     from augmented_dml.doubleml._read import read_plr
+    from augmented_dml.doubleml._read_panel import read_plpr
 
+    if "DoubleMLPLPR" in _ancestors(fit):
+        return read_plpr(fit, n_jobs=n_jobs)
     return read_plr(fit, seed=seed, n_jobs=n_jobs)
 
 

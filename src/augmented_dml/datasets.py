@@ -22,6 +22,7 @@ __all__ = [
     "make_curved",
     "make_levels",
     "make_linear",
+    "make_panel",
     "make_paper",
     "make_smooth",
     "make_sparse",
@@ -48,7 +49,7 @@ class Sample:
         The true effect, or its coefficients.
     m, g : array
         The true E[T|X] and direct effect, at each row.
-    groups, weights : (n,), optional
+    groups, weights, periods : (n,), optional
     """
 
     y: Array
@@ -59,6 +60,7 @@ class Sample:
     g: Array
     groups: Indices | None = None
     weights: Array | None = None
+    periods: Indices | None = None
 
 
 def polynomial(degree: int) -> Pipeline:
@@ -207,3 +209,44 @@ def make_levels(n: int = 2000, *, random_state: Seed = None) -> Sample:
     theta, g = np.array([0.5, 1.5]), _quadratic_g(x)
     y = np.concatenate([[0.0], theta])[t] + g + rng.normal(size=n)
     return Sample(y, t.astype(float), x, theta, softmax(odds, axis=1)[:, 1:], g)
+
+
+def make_panel(
+    units: int = 200,
+    periods: int = 6,
+    *,
+    between: float = 0.5,
+    persistence: float = 0.0,
+    missing: float = 0.0,
+    random_state: Seed = None,
+) -> Sample:
+    """A panel with an effect of 1, a quadratic m and g, and unit effects that depend on X.
+
+    ``groups`` holds the unit and ``periods`` the period. ``m`` and ``g`` leave their effects out.
+
+    Parameters
+    ----------
+    between : float
+        The share of each control's variance that lies between units.
+    persistence : float
+        The correlation of either equation's noise from one period to the next.
+    missing : float
+        The share of rows that are left out, beyond each unit's first two.
+    """
+    rng = np.random.default_rng(random_state)
+    usual = rng.normal(size=(units, 1, 3))
+    x = np.sqrt(between) * usual + np.sqrt(1 - between) * rng.normal(size=(units, periods, 3))
+    noise = rng.normal(size=(2, units, periods))
+    for k in range(1, periods):
+        noise[..., k] = (
+            persistence * noise[..., k - 1] + np.sqrt(1 - persistence**2) * noise[..., k]
+        )
+    own = (usual[..., 0] + usual[..., 1] ** 2) + rng.normal(size=(units, 1))
+    shared = rng.normal(size=(2, 1, periods))
+    m = 0.7 * x[..., 0] ** 2 + 0.5 * x[..., 1] * x[..., 2] + 0.5 * x[..., 0]
+    g = x[..., 0] ** 2 + 0.5 * x[..., 1] * x[..., 2] + x[..., 1]
+    t = m + own + shared[0] + noise[0]
+    y = t + g + 2 * own + rng.normal(size=(units, 1)) + shared[1] + noise[1]
+    kept = (rng.random((units, periods)) >= missing) | (np.arange(periods) < 2)
+    unit, period = np.nonzero(kept)
+    return Sample(y[kept], t[kept], x[kept], 1.0, m[kept], g[kept], unit, periods=period)

@@ -9,6 +9,13 @@ from augmented_dml import econml
 __all__ = ["AugmentedLinearDML"]
 
 
+class LinearDML(econml.AugmentedLinearDML):
+    """Our estimator under its host's name, by which DoWhy knows a partially linear model.
+
+    Under any other name, its partial-R² refuter would treat it as a fully flexible one.
+    """
+
+
 class AugmentedLinearDML(Econml):
     """DoWhy's EconML estimator, running :class:`augmented_dml.econml.AugmentedLinearDML`.
 
@@ -19,5 +26,5 @@ class AugmentedLinearDML(Econml):
         options.pop("augmented_dml_estimator", None)
         if "econml_estimator" not in options:
             settings = options.get("init_params", {})
-            options["econml_estimator"] = econml.AugmentedLinearDML(**settings)
+            options["econml_estimator"] = LinearDML(**settings)
         super().__init__(identified_estimand, **options)

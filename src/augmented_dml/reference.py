@@ -20,15 +20,18 @@ __all__ = [
     "BiasTerms",
     "CrossFit",
     "Estimate",
+    "OnFeatures",
     "adml",
     "aipw",
     "alignment",
     "bias_terms",
     "cross_fit",
+    "cross_fit_within",
     "dml",
     "fwl",
     "g_mode",
     "robinson",
+    "within",
     "z_estimator",
 ]
 
@@ -62,6 +65,22 @@ class CrossFit:
     se: Any
     m_hat: Array
     g_hat: Array
+
+
+@dataclass(frozen=True)
+class OnFeatures:
+    """A learner that is least squares, penalised or not, on ``features`` of x.
+
+    ``features(x)`` returns the function that makes them, and ``fit`` is the regression.
+    """
+
+    features: Callable[[Array], Callable[[Array], Array]]
+    fit: Fit
+
+    def __call__(self, x: Array, target: Array, *weights: Array) -> Callable[[Array], Array]:
+        make = self.features(x)
+        predict = self.fit(make(x), target, *weights)
+        return lambda new: predict(make(new))
 
 
 def robinson(y: ArrayLike, t: ArrayLike, l_hat: ArrayLike, m_hat: ArrayLike) -> Estimate:
@@ -101,7 +120,7 @@ def adml(y: ArrayLike, t: ArrayLike, g_hat: ArrayLike, m_hat: ArrayLike) -> Esti
     instrument = t - alignment(t, m_hat) * m_hat
     _require_variation(instrument, t)
     theta = (y - g_hat) @ instrument / (instrument @ t)
-    cov = _regress(y - g_hat, t[:, None], m_hat[:, None], np.ones(len(y))).cov
+    cov = _regress(y - g_hat, t[:, None], t[:, None], m_hat[:, None], np.ones(len(y))).cov
     return Estimate(float(theta), float(np.sqrt(cov[0, 0])))
 
 
@@ -177,6 +196,49 @@ def cross_fit(
     return predictions.reshape(target.shape)
 
 
+def within(values: Array, dummies: Array, weights: Array) -> Array:
+    """W·values: the residual of weighted least squares on the fixed effects' dummies."""
+    root, columns = np.sqrt(weights)[:, None], values.reshape(len(values), -1)
+    left = columns - dummies @ np.linalg.lstsq(dummies * root, columns * root, rcond=1e-10)[0]
+    left[:, np.linalg.norm(left, axis=0) <= 1e-10 * np.linalg.norm(columns, axis=0)] = 0
+    return left.reshape(values.shape)
+
+
+def cross_fit_within(
+    fit: Fit, x: Array, target: Array, folds: Folds, dummies: Array, weights: Array | None = None
+) -> Array:
+    """As :func:`cross_fit`, for a target that is f(x) plus fixed effects plus noise.
+
+    :class:`OnFeatures` is fitted to W·features and W·target. Any other learner is fitted in
+    rounds to f + W(target − f), where f is the earlier rounds' best combination, until a round
+    lowers the within loss by under 0.5%.
+    """
+    if target.ndim == 2:
+        return np.column_stack(
+            [cross_fit_within(fit, x, v, folds, dummies, weights) for v in target.T]
+        )
+    w = np.ones(len(target)) if weights is None else weights
+    last: Array = np.zeros(len(target))
+    if isinstance(fit, OnFeatures):
+        for train, test in folds:
+            make, extra = fit.features(x[train]), () if weights is None else (w[train],)
+            both = (within(v, dummies, w)[train] for v in (make(x), target))
+            predict = fit.fit(*both, *extra)
+            level = np.average(target[train] - predict(make(x[train])), weights=w[train])
+            last[test] = predict(make(x[test])) + level
+        return last
+    rounds, root, f = np.empty((len(target), 0)), np.sqrt(w), np.zeros(len(target))
+    for _ in range(10):
+        left = within(target - f, dummies, w)
+        last = cross_fit(fit, x, f + left + np.average(target - f, weights=w), folds, weights)
+        rounds = np.column_stack([rounds, last])
+        design = within(rounds, dummies, w) * root[:, None]
+        f = rounds @ np.linalg.lstsq(design, within(target, dummies, w) * root, rcond=None)[0]
+        if w @ within(target - f, dummies, w) ** 2 >= 0.995 * w @ left**2:
+            break
+    return last
+
+
 def g_mode(
     y: ArrayLike,
     t: ArrayLike,
@@ -218,6 +280,7 @@ def dml(
     basis: Array | None = None,
     weights: Array | None = None,
     clusters: ArrayLike | None = None,
+    fixed_effects: ArrayLike | None = None,
 ) -> CrossFit:
     """Any cell of the table of scores and modes.
 
@@ -228,13 +291,15 @@ def dml(
         Under ADML in g mode, either may be a pool. Every prediction of t is then a control, and
         the best model of y − θ̂t is used for g; the first gives the θ̂ to start from.
     splits
-        One or more lists of (train, test) indices. The predictions of several are averaged
-        before one final stage, as EconML does.
+        One or more lists of (train, test) indices. Several give the mean estimate, and the
+        mean variance plus the variance of that mean across splits.
     basis : (n, p), optional
         φ(X), for the effect β′φ(X). Coefficients run over φ within each treatment.
     weights : (n,), optional
         Positive.
     clusters : (n,) or (n, 2), optional
+    fixed_effects : (n,) or (n, ways), optional
+        Labels, without singletons. The first way is the default of ``clusters``.
     """
     if score not in ("ADML", "IV-type", "partialling out") or outcome_mode not in (
         "auto",
@@ -256,6 +321,16 @@ def dml(
     learner_weights = None if weights is None else w
     estimates_g = outcome_mode == "g" or (score, outcome_mode) == ("ADML", "auto")
 
+    dummies, kept_noise = None, 1.0
+    if fixed_effects is not None:
+        labels = np.reshape(fixed_effects, (n, -1))
+        clusters = labels[:, 0] if clusters is None else clusters
+        dummies = np.hstack([way[:, None] == np.unique(way) for way in labels.T]).astype(float)
+        kept_noise = 1 - _shared_leverage(labels, np.reshape(clusters, (n, -1)))
+
+    def W(values: Array) -> Array:
+        return values if dummies is None else within(values, dummies, w)
+
     def times_phi(columns: Array) -> Array:
         return np.column_stack([column * feature for column in columns.T for feature in phi.T])
 
@@ -271,27 +346,35 @@ def dml(
             controls = times_phi(m_hat)
             if estimates_g:
                 controls = np.column_stack([np.ones(n), phi, controls, g_of_t])
-            return _regress(y - offset, phi_t, controls, w, **errors)
-        left = times_phi(t - m_hat)
-        regressors = left if score == "partialling out" else phi_t - g_of_t
-        return _solve_moments(y - offset, regressors, left, w, **errors)
+            controls, instruments = W(controls), phi_t
+            if dummies is not None:
+                # φ·T holds φ times the unit's effect, so φ·V̂ is its instrument.
+                root = np.sqrt(w)[:, None]
+                span = _orthonormal(W(m_hat) * root)
+                instruments = times_phi(W(t) - span @ (span.T @ (W(t) * root)) / root)
+                controls = np.column_stack([np.ones((n, int(estimates_g))), controls])
+            return _regress(W(y - offset), W(phi_t), W(instruments), controls, w, **errors)
+        left = W(times_phi(W(t - m_hat)))
+        regressors = left if score == "partialling out" else W(phi_t - g_of_t)
+        return _solve_moments(W(y - offset), regressors, left, w, **errors)
 
     def first_stage(folds: Folds) -> tuple[Array, Array, Array, Array]:
         def predict(fit: Fit, target: Array) -> Array:
-            return cross_fit(fit, x, target, folds, learner_weights)
+            if dummies is None:
+                return cross_fit(fit, x, target, folds, learner_weights)
+            return cross_fit_within(fit, x, target, folds, dummies, learner_weights)
 
         of_t = [predict(fit, t) for fit in pool_m]
-        best = np.argmin([np.sum(w @ (t - each) ** 2) for each in of_t])
+        best = np.argmin([np.sum(w @ W(t - each) ** 2) for each in of_t])
         m_hat = np.hstack([of_t[best], *(of_t if len(of_t) > 1 else [])])
         winner, offset = pool_g[0], predict(pool_g[0], y)
         for residual, column in zip((t - of_t[best]).T, t.T, strict=True):
             _require_variation(residual, column)
         if not estimates_g:
             if (score, outcome_mode) == ("IV-type", "auto"):
-                left = times_phi(t - m_hat)
-                offset = predict(
-                    winner, y - phi_t @ _solve_moments(y - offset, left, left, w).theta
-                )
+                left = W(times_phi(W(t - m_hat)))
+                rough = _solve_moments(W(y - offset), left, left, w).theta
+                offset = predict(winner, y - phi_t @ rough)
             return m_hat, offset, nothing, nothing
 
         theta = None
@@ -302,7 +385,7 @@ def dml(
             own = [predict(fit, t) for fit in pool_g]
             better = final(np.hstack([m_hat, *own]), 0 * y, offsets).theta
             moved = offsets.T - [times_phi(each) @ (better - theta) for each in own]
-            least = np.argmin((y - phi_t @ better - moved) ** 2 @ w)
+            least = np.argmin(w @ W((y - phi_t @ better - moved).T) ** 2)
             winner, offset = pool_g[least], offsets[:, least]
         g_of_t = predict(winner, phi_t)
         new, cov, _, z = final(m_hat, offset, g_of_t)
@@ -317,20 +400,19 @@ def dml(
             if score == "IV-type":
                 offset = offset + g_of_t @ theta
             new, cov, _, z = final(m_hat, offset, g_of_t)
-        # Two learners that memorise tie the folds together, and so do few clusters. The
-        # variance then needs G(z).
-        tied = _memorises(pool_m[best], x, t, folds, learner_weights)
-        tied = tied and _memorises(winner, x, phi_t, folds, learner_weights)
-        tied = tied or (
-            clusters is not None and min(len(c) for _, c in _groupings(clusters)) <= 200
-        )
-        return m_hat, offset, g_of_t, predict(winner, z) if tied else nothing
+        # G carries each row's noise into the other folds, so the variance needs G(z).
+        return m_hat, offset, g_of_t, W(predict(winner, z))
 
-    stages = [first_stage(folds) for folds in splits]
-    m_hat, offset, g_of_t, g_of_z = (np.mean(each, axis=0) for each in zip(*stages, strict=True))
-    theta, cov, residual, _ = final(m_hat, offset, g_of_t, clusters=clusters, g_of_z=g_of_z)
-    g_hat = y - phi_t @ theta - residual if estimates_g else offset
-    se = np.sqrt(np.diag(cov))
+    results = []
+    for folds in splits:
+        m_hat, offset, g_of_t, g_of_z = first_stage(folds)
+        theta, cov, residual, _ = final(m_hat, offset, g_of_t, clusters=clusters, g_of_z=g_of_z)
+        g_hat = y - phi_t @ theta - residual if estimates_g else offset
+        results.append((theta, np.diag(cov) / kept_noise, m_hat, g_hat))
+    theta, variance, m_hat, g_hat = (np.mean(each, axis=0) for each in zip(*results, strict=True))
+    if len(results) > 1:
+        variance += np.var([each[0] for each in results], axis=0, ddof=1) / len(results)
+    se = np.sqrt(variance)
     m_hat = m_hat[:, 0] if t.shape[1] == 1 else m_hat[:, : t.shape[1]]
     if len(theta) == 1:
         return CrossFit(float(theta[0]), float(se[0]), m_hat, g_hat)
@@ -344,18 +426,17 @@ class _Final(NamedTuple):
     instruments: Array
 
 
-def _memorises(fit: Fit, x: Array, target: Array, folds: Folds, weights: Array | None) -> bool:
-    """Whether a column's mean absolute error on training rows is under 0.7 of that on new ones."""
-    for column in target.T:
-        errors = np.zeros(2)
-        for train, test in folds:
-            predict = fit(x[train], column[train], *(() if weights is None else (weights[train],)))
-            for side, rows in enumerate((train[:: len(train) // 250 + 1], test)):
-                w = None if weights is None else weights[rows]
-                errors[side] += np.average(np.abs(column[rows] - predict(x[rows])), weights=w)
-        if errors[0] < 0.7 * errors[1]:
-            return True
-    return False
+def _shared_leverage(labels: Any, clusters: Any) -> float:
+    """The number of effects that span clusters, over the rows that the nested ones leave."""
+    nested, spanning = [0], 0
+    for way in labels.T:
+        inside = [
+            any(len(set(each[way == level])) == 1 for each in clusters.T)
+            for level in np.unique(way)
+        ]
+        nested.append(sum(inside))
+        spanning += max(len(inside) - sum(inside) - 1, 0)
+    return spanning / (len(labels) - max(nested))
 
 
 def _vectors(**named: ArrayLike) -> list[Array]:
@@ -397,13 +478,25 @@ def _orthonormal(columns: Array) -> Array:
 
 
 def _regress(
-    outcome: Array, phi_t: Array, controls: Array, w: Array, clusters: Any = None, g_of_z: Any = 0
+    outcome: Array,
+    phi_t: Array,
+    instruments: Array,
+    controls: Array,
+    w: Array,
+    clusters: Any = None,
+    g_of_z: Any = 0,
 ) -> _Final:
-    """Weighted least squares, with each residual taken as if its cluster had been left out."""
+    """Weighted least squares, with each residual taken as if its cluster had been left out.
+
+    Outside panels, ``phi_t`` is its own instrument.
+    """
     root = np.sqrt(w)
-    design = np.column_stack([_orthonormal(controls * root[:, None]), phi_t * root[:, None]])
+    span = _orthonormal(controls * root[:, None])
+    design = np.column_stack([span, instruments * root[:, None]])
+    regressors = np.column_stack([span, phi_t * root[:, None]])
     solver = np.linalg.pinv(design)
-    residual = outcome * root - design @ (solver @ (outcome * root))
+    coef = np.linalg.solve(solver @ regressors, solver @ (outcome * root))
+    residual = outcome * root - regressors @ coef
     if clusters is None:
         held_out = residual / (1 - np.sum(design * solver.T, axis=1))
     else:
@@ -412,11 +505,9 @@ def _regress(
             for rows in groups:
                 block = np.eye(len(rows)) - design[rows] @ solver[:, rows]
                 held_out[rows] += sign * np.linalg.solve(block, residual[rows])
-    reach = solver[-phi_t.shape[1] :]
-    bread = reach @ reach.T
-    z = reach.T @ np.linalg.inv(bread) / root[:, None]
-    influence = (z - g_of_z) @ bread * (root * held_out)[:, None]
-    return _Final(reach @ (outcome * root), _sandwich(influence, clusters), residual / root, z)
+    z = instruments - span @ (span.T @ (instruments * root[:, None])) / root[:, None]
+    influence = np.linalg.solve(z.T * w @ phi_t, (z - g_of_z).T * root * held_out).T
+    return _Final(coef[-phi_t.shape[1] :], _sandwich(influence, clusters), residual / root, z)
 
 
 def _solve_moments(

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from augmented_dml import _requirements, cli, conformance, datasets, read_arrays
-from augmented_dml._tables import files
+from augmented_dml._tables import limits
 
 S = datasets.make_paper(120, random_state=0)
 DATA = pd.DataFrame({"net pay": S.y, "dose": S.t, "age": S.x[:, 0]}).round(3)
@@ -96,7 +96,7 @@ def test_the_report_the_outputs_and_the_exit_status(path):
     result = run("audit", path, *ROLES, "--html", html, "--json", stored, "--seed", 4)
     assert result.exit_code == 0
     assert result.output.startswith("Effect of dose on net pay: sensitive")
-    assert "age, region" in result.output
+    assert "region 3 categories" in " ".join(result.output.split())
     assert html.read_text("utf-8").startswith("<!DOCTYPE html>")
     assert json.loads(stored.read_text("utf-8"))["seed"] == 4
     assert run("audit", path, *ROLES, "--fail-on", "sensitive").exit_code == 1
@@ -154,7 +154,7 @@ def test_a_failed_run_says_why_and_keeps_earlier_output(
 
 def test_a_file_over_the_limit_is_refused_unread(path):
     with path.open("ab") as file:
-        file.truncate(files.MAX_BYTES + 1)
+        file.truncate(limits.MAX_BYTES + 1)
     assert "over the limit of 250 MB" in run("audit", path, *ROLES).output
 
 

@@ -209,14 +209,6 @@ def test_unseeded_learners_are_found_only_if_they_are_random(plr):
     assert not found(LassoCV(cv=2))
 
 
-@pytest.mark.parametrize("g", [OLS, CUBIC], ids=["sensitive", "not sensitive"])
-def test_the_next_step_runs_as_pasted(host, g, capsys):
-    model = fit(host, PAPER, g).model
-    data = {} if host == "doubleml" else arrays(PAPER)
-    exec(audit(model, **data, **POOL).effects[0].next_step, {"fit": model, **data})
-    assert ("robustness_value" in capsys.readouterr().out) == (g is CUBIC)
-
-
 def test_an_estimate_that_is_not_reproduced_gets_no_verdict(dml, plr):
     rng = np.random.default_rng(0)
     x, t = rng.normal(size=(1000, 1)), rng.normal(size=1000)

@@ -58,10 +58,10 @@ def test_the_terminal_keeps_names_as_text(result):
 
 
 def test_latex_keeps_names_as_text(result):
-    source = result.to_latex()
+    source = result.to_latex(detail=True)
     assert r"50\%\_a on \textless{}b\textgreater{}x\textless{}/b\textgreater{}" in source
     assert not re.search(r"(?<!\\)[%_$]|\\oops", source)
-    assert source.count(r"\begin{tabular}") == source.count(r"\end{tabular}") == 7
+    assert source.count(r"\begin{tabular}") == source.count(r"\end{tabular}") == 8
 
 
 def test_pictures_keep_names_as_text(result):
@@ -85,7 +85,7 @@ def test_json_loads_back(result, tmp_path):
     result.to_json(tmp_path / "audit.json")
     assert Audit.from_json(tmp_path / "audit.json") == Audit.from_dict(result.to_dict()) == result
     stored = json.loads((tmp_path / "audit.json").read_text("utf-8"))
-    assert (stored["format_version"], stored["verdict"], stored["seed"]) == (1, "sensitive", 0)
+    assert (stored["format_version"], stored["verdict"], stored["seed"]) == (2, "sensitive", 0)
     row = result.to_frame().iloc[0]
     assert stored["reported"] == {"estimate": row.reported, "se": row.reported_se}
     assert stored["versions"]["numpy"] == np.__version__
@@ -98,14 +98,18 @@ def test_json_does_not_grow_with_the_rows(result):
 def test_format_version_1_opens_whole():
     path = ROOT / "tests" / "data" / "audit-format-1.json"
     loaded = Audit.from_json(path)
-    assert loaded.to_dict() == json.loads(path.read_text("utf-8"))
-    assert "sensitive" in loaded.to_html()
+    now = loaded.to_dict()
+    assert now.pop("heading").startswith("sensitive")
+    for effect in now["effects"]:
+        assert effect["setup"].pop("fixed_effects") == effect["setup"].pop("columns") == []
+    assert now | {"format_version": 1} == json.loads(path.read_text("utf-8"))
+    assert "Bias from both models together" in loaded.to_html(detail=True)
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"format_version": 2}', "Upgrade augmented-dml"),
+        ('{"format_version": 3}', "Upgrade augmented-dml"),
         ('{"format_version": 1}', "damaged"),
         ("[]", "not a saved audit"),
         ("y,t", "not JSON"),

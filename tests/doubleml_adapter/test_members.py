@@ -200,7 +200,11 @@ def test_gates_are_doubly_robust_even_if_groups_leave_rows_out():
 def test_cate_takes_a_cov_type_unless_it_would_drop_clusters():
     one = pd.DataFrame({"one": np.ones(600)})
     model = plr().fit()
-    assert 0.9 < model.cate(one, cov_type="HC0").se[0] / model.se[0] < 1
+    z = model._dml_data.d - model.alignment[0] * model.predictions["ml_m"].ravel()
+    e = model._dml_data.y - model.coef[0] * model._dml_data.d - model.predictions["ml_g"].ravel()
+    plain = model.cate(one, cov_type="HC0").se[0]
+    assert plain < model.se[0]
+    assert plain == pytest.approx(np.linalg.norm(z * e) / (z @ z), rel=0.1)
     with pytest.raises(ValueError, match="ignore the data's clusters"):
         plr(CLUSTERED).fit().cate(one, cov_type="HC0")
 
@@ -295,3 +299,27 @@ def test_cate_uses_the_controls_of_the_fit():
     model = plr().fit()
     model._dml_data.x_cols = ["X4"]
     assert_allclose(model.cate(pd.DataFrame(np.ones(600))).coef, model.coef)
+
+
+@covers("notes")
+def test_a_plain_fit_has_no_notes():
+    assert plr().fit().notes == []
+
+
+def test_each_sensitivity_bound_has_its_own_error():
+    rng = np.random.default_rng(0)
+    x, v = rng.normal(size=(4000, 2)), rng.normal(size=4000)
+    y = 0.5 * v + 1.5 * x[:, 0] + np.sign(v) * (rng.exponential(size=4000) - 1)
+    model = AugmentedPLR(DoubleMLData.from_arrays(x, y, x[:, 0] + v), OLS, OLS, random_state=0)
+    se = model.fit().sensitivity_analysis(cf_y=0.4, cf_d=0.4).sensitivity_params["se"]
+    # Large errors raise the estimate and its bound on the bias together.
+    assert se["lower"] < model.se < se["upper"]
+
+
+def test_the_difference_from_the_hosts_clustered_fit():
+    np.random.seed(0)
+    ours, stock = (kind(as_data(CLUSTERED), OLS, OLS).fit() for kind in (AugmentedPLR, DoubleMLPLR))
+    one, other = ours.framework - stock.framework, stock.framework - ours.framework
+    assert one.thetas == pytest.approx(ours.coef - stock.coef)
+    assert 0 < one.ses[0] < ours.se[0] / 2
+    assert_allclose([other.thetas, other.ses], [-one.thetas, one.ses])

@@ -219,3 +219,30 @@ def test_dowhy_reaches_our_estimator():
         method_params={"init_params": settings, "fit_params": {}},
     )
     assert_allclose(estimate.value, expected)
+
+
+@covers("notes_")
+def test_a_plain_fit_has_no_notes():
+    s = datasets.make_paper(200, random_state=0)
+    assert AugmentedLinearDML(model_y=OLS, model_t=OLS).fit(s.y, s.t, W=s.x).notes_ == []
+
+
+def test_dowhys_partial_r2_refuter_knows_the_model():
+    dowhy, s = pytest.importorskip("dowhy"), datasets.make_linear(1000, random_state=0)
+    frame = pd.DataFrame({"y": s.y, "t": s.t, "a": s.x[:, 0], "b": s.x[:, 1]})
+    model, values = dowhy.CausalModel(frame, "t", "y", common_causes=["a", "b"]), []
+    estimand, options = model.identify_effect(), {"model_y": OLS, "model_t": OLS, "random_state": 0}
+    for name in ("econml.dml.LinearDML", "augmented_dml.dowhy.AugmentedLinearDML"):
+        params = {"init_params": options, "fit_params": {"cache_values": True}}
+        found = model.estimate_effect(estimand, f"backdoor.{name}", method_params=params)
+        refuter = model.refute_estimate(
+            estimand,
+            found,
+            "add_unobserved_common_cause",
+            simulation_method="non-parametric-partial-R2",
+            partial_r2_confounder_treatment=0.1,
+            partial_r2_confounder_outcome=0.1,
+            plot_estimate=False,
+        )
+        values.append(refuter.RV)
+    assert values[1] == pytest.approx(values[0], abs=0.02)

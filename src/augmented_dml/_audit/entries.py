@@ -23,6 +23,7 @@ def audit(
     W: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
+    fixed_effects: Any = None,
     challenger: Pool = "auto",
     tolerance: float = 0.5,
     random_state: RandomState = None,
@@ -36,9 +37,9 @@ def audit(
 
     Parameters
     ----------
-    fit : Estimate, DoubleMLPLR or LinearDML
+    fit : Estimate, DoubleMLPLR, DoubleMLPLPR or LinearDML
         Fitted, and stock or ours. It is left untouched.
-    Y, T, X, W, groups, sample_weight
+    Y, T, X, W, groups, sample_weight, fixed_effects
         What a ``LinearDML`` was fitted on, unless it cached its values.
     challenger : "auto" or list of estimators
         The pool, which the user's own learners join.
@@ -50,6 +51,7 @@ def audit(
         How many fits joblib runs at once.
     """
     data = {"Y": Y, "T": T, "X": X, "W": W, "groups": groups, "sample_weight": sample_weight}
+    data |= {"fixed_effects": fixed_effects}
     return run_audit(Request.of(fit, data, challenger, random_state, n_jobs), tolerance)
 
 
@@ -61,6 +63,7 @@ def audit_frame(
     controls: Names | None = None,
     cluster: Names | None = None,
     weights: str | None = None,
+    fixed_effects: Names | None = None,
     model_y: LearnerName | Estimator = "linear",
     model_t: LearnerName | Estimator = "linear",
     challenger: Pool = "auto",
@@ -74,7 +77,7 @@ def audit_frame(
     Parameters
     ----------
     data : pandas or polars DataFrame, or the path of a file
-    outcome, treatment, controls, cluster, weights, **reading
+    outcome, treatment, controls, cluster, weights, fixed_effects, **reading
         As in :func:`estimate`.
     model_y, model_t : {"linear", "lasso", "forest", "boosting"} or estimator
         The learners under audit.
@@ -91,6 +94,7 @@ def audit_frame(
     'sensitive'
     """
     arguments = {"outcome": outcome, "treatment": treatment, "controls": controls}
+    arguments |= {"fixed_effects": fixed_effects}
     arguments |= {"cluster": cluster, "weights": weights, "model_y": model_y, "model_t": model_t}
     return run_audit(
         Request.of(data, arguments | reading, challenger, random_state, n_jobs), tolerance
@@ -109,6 +113,7 @@ def audit_predictions(
     controls: Names | None = None,
     cluster: Names | None = None,
     weights: str | None = None,
+    fixed_effects: Names | None = None,
     challenger: Pool = "auto",
     tolerance: float = 0.5,
     random_state: RandomState = None,
@@ -128,6 +133,7 @@ def audit_predictions(
     The other parameters are those of :func:`audit_frame`.
     """
     arguments: dict[str, Any] = {"outcome": outcome, "treatment": treatment, "controls": controls}
+    arguments |= {"fixed_effects": fixed_effects}
     arguments |= {"cluster": cluster, "weights": weights, "fold": fold}
     arguments |= {"m_hat": m_hat, "l_hat": l_hat, "g_hat": g_hat}
     return run_audit(

@@ -1,4 +1,4 @@
-"""Separate findings about the data and the fit. None of them changes the verdict."""
+"""Findings about the data and the fit, apart from the move."""
 
 from dataclasses import replace
 
@@ -6,16 +6,24 @@ import numpy as np
 
 from augmented_dml._audit.challenge import Challenge
 from augmented_dml._core.identification import is_binary
+from augmented_dml._core.linalg import orthonormal_span
 from augmented_dml._nuisance.crossfit import CrossFitter
 from augmented_dml._nuisance.estimators import seeded
+from augmented_dml._nuisance.folds import keeps_whole
 from augmented_dml._nuisance.learners import Learner
-from augmented_dml.report.records import Finding
+from augmented_dml._nuisance.one_fold import some_of
+from augmented_dml.report.records import IGNORED_CLUSTERS, LOST_EFFECTS, UNDERSTATED, Finding
 
 LITTLE_VARIATION = 0.02
-# Overlap is poor where the odds of treatment are this many times above or below the sample's.
+# Overlap is poor where the chance of treatment is this near 0 or 1, and its odds are also this
+# many times above or below the sample's.
+EXTREME_CHANCE = 0.1
 EXTREME_ODDS = 10
 EXTREME_SHARE = 0.25
 FEW_ROWS = 10
+UNDERSTATED_RATIO = 1.25
+NEGATIVE_WEIGHT = 0.02
+SEED_NOISE = 0.05
 # Enough rows to set off what boosters do only on large data, such as stopping early.
 SEED_TRIAL_ROWS = 12_000
 
@@ -25,16 +33,37 @@ def not_run(name: str, reason: str) -> Finding:
     return Finding(name, False, None, None, reason)
 
 
+def lost_effects(challenge: Challenge) -> Finding:
+    """The share of rows whose fixed effect is among the controls, where no learner can learn it."""
+    data, user = challenge.data, challenge.user
+    if data.absorbed is None:
+        return not_run(LOST_EFFECTS, "It applies to a panel.")
+    is_kept = user.data.absorbed is not None or challenge.analysis.is_transformed
+    if is_kept or not keeps_whole(user.specification.folds, data.clusters):
+        return Finding(LOST_EFFECTS, False, 0.0, 0.5, "The fit keeps its fixed effects.")
+    share = float(data.mean(data.absorbed.has_own_effect))
+    return Finding(
+        LOST_EFFECTS,
+        share > 0.5,
+        share,
+        0.5,
+        f"The fit lost its fixed effects ({', '.join(data.fixed_effects)}). Folds keep clusters "
+        "whole, so its learners never saw the units that they predict, and the estimate is that "
+        "of a model without them.",
+        "Absorb them, as the challenger does, and as estimate and both adapters do unasked.",
+    )
+
+
 def ignored_clusters(challenge: Challenge) -> Finding:
     """The clustered standard error over the reported one."""
-    name, clusters = "ignored clusters", challenge.data.clusters
-    if clusters is None:
+    name, counts = IGNORED_CLUSTERS, challenge.data.cluster_counts
+    if not counts:
         return not_run(name, "No clusters were given. If rows come in groups, name the groups.")
     if not challenge.analysis.ignores_clusters:
         return not_run(name, "The reported standard error is already clustered.")
     clustered, reported = challenge.effect(challenge.user.solution).se, challenge.reported.se
     # A standard error from G clusters is itself uncertain, by a share of about 1 / √(2G).
-    threshold = max(1.1, 1 + 2 / np.sqrt(2 * (clusters.max(axis=0).min() + 1)))
+    threshold = max(1.1, 1 + 2 / np.sqrt(2 * min(counts)))
     return Finding(
         name,
         bool(clustered / reported > threshold),
@@ -46,10 +75,28 @@ def ignored_clusters(challenge: Challenge) -> Finding:
     )
 
 
+def understated_error(challenge: Challenge, clusters: Finding) -> Finding:
+    """How much the error grows when it allows for the noise that the learners carry."""
+    if challenge.tied is challenge.user.solution:
+        return not_run(UNDERSTATED, "The fit allows for it already, or has no learner to refit.")
+    full, reported = challenge.effect(challenge.tied).se, challenge.reported.se
+    threshold = UNDERSTATED_RATIO * ((clusters.value or 1.0) if clusters.fired else 1.0)
+    return Finding(
+        UNDERSTATED,
+        full / reported > threshold,
+        full / reported,
+        threshold,
+        f"Your learners carry each fold's noise into the others, which the reported standard "
+        f"error, {reported:.3g}, leaves out. With it, the error is {full:.3g}.",
+        "Use learners with a stronger penalty, or report the challenger, whose error allows for "
+        "it.",
+    )
+
+
 def little_variation(challenge: Challenge) -> Finding:
-    """The share of the treatment's variance that the controls leave."""
+    """The share of the treatment's variance that the controls leave, beyond any fixed effects."""
     data = challenge.data
-    t = data.t[:, challenge.analysis.position]
+    t = data.within(data.t[:, challenge.analysis.position])
     left = data.mean(challenge.treatment_residual**2) / data.mean((t - data.mean(t)) ** 2)
     return Finding(
         "little treatment variation",
@@ -64,20 +111,55 @@ def little_variation(challenge: Challenge) -> Finding:
 def poor_overlap(challenge: Challenge) -> Finding:
     """The share of rows that are almost never, or almost always, treated."""
     name, data, j = "poor overlap", challenge.data, challenge.analysis.position
-    if not is_binary(data.t[:, j]):
-        return not_run(name, "It applies to a binary treatment.")
+    if not is_binary(data.t[:, j]) or data.absorbed is not None:
+        return not_run(name, "It applies to a binary treatment, outside panels.")
     rate = data.mean(data.t[:, j])
     low, high = (rate * f / (rate * f + 1 - rate) for f in (1 / EXTREME_ODDS, EXTREME_ODDS))
+    low, high = min(low, EXTREME_CHANCE), max(high, 1 - EXTREME_CHANCE)
     propensity = challenge.challenger.stage.m.values[:, j]
-    share = float(data.mean((propensity < low) | (propensity > high)))
+    extreme = (propensity < low) | (propensity > high)
+    share, treated = float(data.mean(extreme)), data.t[:, j] == 1
     return Finding(
         name,
         share > EXTREME_SHARE,
         share,
         EXTREME_SHARE,
-        f"{share:.0%} of rows have a chance of treatment under {low:.1%} or over {high:.1%}. "
-        "The estimate says little about such rows.",
+        f"{share:.0%} of rows have a chance of treatment under {low:.1%} or over {high:.1%}; they "
+        f"hold {(extreme & treated).sum():,} of the {treated.sum():,} treated. The estimate says "
+        "little about such rows.",
         "Keep the rows that could have had either treatment, and say whom the estimate describes.",
+    )
+
+
+def negative_weights(challenge: Challenge) -> Finding:
+    """The negative part of the treated rows' weights (de Chaisemartin and D'Haultfœuille, 2020).
+
+    A treated row's weight is its treatment's residual on the fixed effects. Indicators among the
+    controls count as such, since periods often come that way.
+    """
+    name, data, j = "negative weights", challenge.data, challenge.analysis.position
+    if data.absorbed is None or not is_binary(data.t[:, j]):
+        return not_run(name, "It applies to a binary treatment in a panel.")
+    indicators = [np.empty((len(data.y), 0))]
+    for control in challenge.analysis.controls:
+        levels = np.unique(control.values)
+        if control.levels is not None or len(levels) == 2:
+            indicators.append(control.values[:, None] == levels[1:])
+    root, t = np.sqrt(data.w), data.t[:, j]
+    span = orthonormal_span(data.within(np.hstack(indicators)), root, constant=True)[0]
+    left = data.within(t) * root
+    weights = (root * (left - span @ (span.T @ left)))[t == 1]
+    negative = weights < -1e-9 * weights.max()
+    size = float(abs(weights[negative].sum()) / weights.sum())
+    return Finding(
+        name,
+        size > NEGATIVE_WEIGHT,
+        size,
+        NEGATIVE_WEIGHT,
+        f"{negative.sum():,} of {len(weights):,} treated rows have negative weights, which sum to "
+        f"-{size:.2f}. Under staggered adoption, units treated early serve as controls for later "
+        "ones. If the effect changes over time, the estimate can even have the wrong sign.",
+        "Use an estimator made for staggered adoption, such as DoubleML's DoubleMLDIDMulti.",
     )
 
 
@@ -100,22 +182,27 @@ def influential_rows(challenge: Challenge) -> Finding:
 
 
 def unseeded_learners(challenge: Challenge) -> Finding:
-    """How many learners have no seed and really predict differently under two seeds."""
-    analysis, data, old = challenge.analysis, challenge.data, challenge.user.fitter
-    train, test = (rows[:: len(rows) // SEED_TRIAL_ROWS + 1] for rows in old.folds[0])
-    trial = CrossFitter(replace(data, weights=None), [(train, test)], n_jobs=old.n_jobs)
-    random = []
-    for learner in analysis.unseeded:
-        target = data.t if learner.name in ("ml_m", "model_t") else data.y
+    """How far a new seed moves a learner's predictions, over its errors.
+
+    That is also about how many standard errors it moves the estimate.
+    """
+    data, old = challenge.user.data, challenge.user.fitter
+    train, test = (some_of(rows, data, SEED_TRIAL_ROWS) for rows in old.folds[0])
+    trial = CrossFitter(
+        replace(data, weights=None, absorbed=None), [(train, test)], n_jobs=old.n_jobs
+    )
+    moves = {}
+    for learner in challenge.analysis.unseeded:
+        target = data.t if learner.name in ("ml_m", "model_t") else data.y[:, None]
         twins = (Learner.of(learner.name, seeded(learner.estimators[0], seed)) for seed in (0, 1))
         first, second = (fit.values[test] for fit in trial.predict(*((t, target) for t in twins)))
-        if np.abs(first - second).max() > 1e-6 * target.std():
-            random.append(learner.label)
+        moves[learner.label] = float(np.std(first - second) / np.std(target[test] - first) / 2**0.5)
+    random = [label for label, move in moves.items() if move > SEED_NOISE]
     return Finding(
         "unseeded learners",
         bool(random),
-        float(len(random)),
-        0.0,
+        max(moves.values(), default=0.0),
+        SEED_NOISE,
         f"Without a seed, each run gives another estimate: {', '.join(random)}."
         if random
         else "No learner is both random and unseeded.",

@@ -15,7 +15,16 @@ from augmented_dml._tables.options import Reading
 from augmented_dml.errors import InputError
 
 _DEFAULTS = {**vars(Reading()), "model_y": "linear", "model_t": "linear", "challenger": "auto"}
-_NAMES = ("outcome", "treatment", "controls", "cluster", "weights", "categorical")
+_NAMES = (
+    "outcome",
+    "treatment",
+    "controls",
+    "cluster",
+    "weights",
+    "fixed_effects",
+    "categorical",
+    "units",
+)
 
 
 @dataclass(frozen=True)
@@ -63,7 +72,7 @@ class Request:
         arguments = {
             name: _as_names(value) if name in _NAMES else value
             for name, value in (self.arguments | {"challenger": self.challenger}).items()
-            if name not in _DEFAULTS or repr(value) not in (repr(_DEFAULTS[name]), "[]")
+            if name not in _DEFAULTS or repr(value) not in (repr(_DEFAULTS[name]), "[]", "()")
         }
         # Rows of data are never written out, however they were given.
         rows = PREDICTIONS if self.is_table else self.arguments

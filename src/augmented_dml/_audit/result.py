@@ -1,9 +1,11 @@
 """The audit's result, and its JSON format."""
 
 import json
+import math
 from dataclasses import asdict, is_dataclass
 from pathlib import Path
-from typing import Any, get_args, get_origin, get_type_hints
+from types import UnionType
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import pandas as pd
 
@@ -12,7 +14,7 @@ from augmented_dml.errors import InputError
 from augmented_dml.report.records import AuditRecord
 
 # Raise it with any change to the records, and migrate the earlier versions in ``from_dict``.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Audit(AuditRecord):
@@ -50,6 +52,7 @@ class Audit(AuditRecord):
         headline = {
             "format_version": FORMAT_VERSION,
             "verdict": self.verdict,
+            "heading": self.heading,
             "reported": asdict(self.reported),
             "challenger": asdict(self.challenger),
         }
@@ -65,12 +68,14 @@ class Audit(AuditRecord):
                 f"This audit has format version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade augmented-dml."
             )
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise InputError("This is not a saved audit: it has no valid format_version.")
         try:
-            return _build(cls, data)
+            audit = _build(cls, _migrated(data))
+            _check_shape(audit)
         except (KeyError, TypeError) as error:
             raise InputError(f"The saved audit is damaged ({error!r}). Run it again.") from error
+        return audit
 
     @classmethod
     def from_json(cls, path: FilePath) -> "Audit":
@@ -81,28 +86,32 @@ class Audit(AuditRecord):
             raise InputError(f"{path} is not a saved audit: it is not JSON ({error}).") from error
         return cls.from_dict(data)
 
-    def to_html(self, path: FilePath | None = None) -> str:
+    def to_html(self, path: FilePath | None = None, *, detail: bool = False) -> str:
         """One offline page, also written to ``path`` if one is given."""
         from augmented_dml.report.html import page
 
-        return written(page(self), path)
+        return written(page(self, detail=detail), path)
 
-    def to_latex(self, path: FilePath | None = None) -> str:
+    def to_latex(self, path: FilePath | None = None, *, detail: bool = False) -> str:
         """The verdict and the tables, for a document that loads ``booktabs``."""
         from augmented_dml.report.latex import fragment
 
-        return written(fragment(self), path)
+        return written(fragment(self, detail=detail), path)
 
     def plot(self) -> Any:
-        """A Matplotlib figure with three pictures for each treatment."""
+        """A Matplotlib figure with up to three pictures for each treatment."""
         from augmented_dml.report.plots import overview
 
         return overview(self.effects)
 
-    def __repr__(self) -> str:
+    def summary(self, *, detail: bool = False) -> str:
+        """The report as text. ``detail`` adds the losses, other scores and every check."""
         from augmented_dml.report.terminal import plain_text
 
-        return plain_text(self)
+        return plain_text(self, detail=detail)
+
+    def __repr__(self) -> str:
+        return self.summary()
 
     def _repr_html_(self) -> str:
         from augmented_dml.report.html import page
@@ -110,10 +119,31 @@ class Audit(AuditRecord):
         return page(self, whole=False)
 
 
-def _build(kind: Any, value: Any) -> Any:
-    """A record of type ``kind`` from its JSON form."""
-    if isinstance(kind, type) and is_dataclass(kind):
-        return kind(**{name: _build(t, value[name]) for name, t in get_type_hints(kind).items()})
-    if get_origin(kind) is tuple:
-        return tuple(_build(get_args(kind)[0], item) for item in value)
-    return value
+def _migrated(data: dict[str, Any]) -> dict[str, Any]:
+    """A saved audit in the current format. Version 1 knew no fixed effects and no readings."""
+    if data["format_version"] == FORMAT_VERSION:
+        return data
+    added: dict[str, Any] = {"fixed_effects": [], "columns": []}
+    return data | {"effects": [e | {"setup": added | e["setup"]} for e in data["effects"]]}
+
+
+def _build(kind: Any, value: Any, name: str = "the audit") -> Any:
+    """A record of type ``kind`` from its JSON form. A value of another type is a TypeError."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
+        return kind(**{key: _build(t, value[key], key) for key, t in get_type_hints(kind).items()})
+    if origin is tuple and isinstance(value, list | tuple):
+        return tuple(_build(arguments[0], item, name) for item in value)
+    if origin is dict and isinstance(value, dict):
+        return {key: _build(arguments[1], item, name) for key, item in value.items()}
+    if origin is UnionType:
+        return None if value is None else _build(arguments[0], value, name)
+    is_number = kind is float and type(value) in (int, float) and math.isfinite(value)
+    if is_number or (value in arguments if origin is Literal else kind is type(value) is not float):
+        return value
+    raise TypeError(f"{name} cannot be {value!r:.40}")
+
+
+def _check_shape(audit: AuditRecord) -> None:
+    if not audit.effects or any(len(e.models) != 2 or len(e.cells) % 4 for e in audit.effects):
+        raise TypeError("an effect, a model or a cell is missing")

@@ -1,13 +1,15 @@
 """Runs every check on an analysis."""
 
+import textwrap
 from collections.abc import Sequence
 from importlib import metadata
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
 from augmented_dml._audit import findings, stress
-from augmented_dml._audit.challenge import Challenge, verdict
+from augmented_dml._audit.challenge import Challenge, challenger_fit, verdict
 from augmented_dml._audit.request import Request
 from augmented_dml._audit.result import Audit
 from augmented_dml._audit.shape import shape_findings
@@ -20,9 +22,19 @@ from augmented_dml._nuisance.learners import Learner, Source
 from augmented_dml._progress import progress
 from augmented_dml._version import __version__
 from augmented_dml.errors import InputError
-from augmented_dml.report.records import EffectAudit, Member, Setup, Verdict
+from augmented_dml.report.records import (
+    ERROR_FINDINGS,
+    LOST_EFFECTS,
+    ColumnReading,
+    EffectAudit,
+    Finding,
+    Member,
+    Setup,
+    Verdict,
+)
 
 MIN_ROWS = 30
+_AS_COMMENT: dict[str, Any] = {"initial_indent": "# ", "subsequent_indent": "#   "}
 
 
 def run_audit(request: Request, tolerance: float) -> Audit:
@@ -50,7 +62,7 @@ def challenger_estimate(request: Request, effect: int) -> Estimate:
         if effect not in range(len(analyses)):
             raise InputError(f"effect must be from 0 to {len(analyses) - 1}, not {effect!r}.")
         analysis = analyses[effect]
-        fit = Challenge(analysis, request.pool()).challenger
+        fit = challenger_fit(analysis, request.pool(), request.seed)
         repeated = repeat([fit], analysis.contrast[None], stop_early=False)
     subject = Subject(
         analysis.outcome,
@@ -60,6 +72,7 @@ def challenger_estimate(request: Request, effect: int) -> Estimate:
         np.arange(len(fit.data.y)),
         request.seed,
         analysis.notes,
+        readings=analysis.readings,
         first_treatment=analysis.position,
     )
     return Estimate(repeated, subject)
@@ -68,11 +81,11 @@ def challenger_estimate(request: Request, effect: int) -> Estimate:
 def _audit_effect(
     analysis: Analysis, learners: list[Learner], tolerance: float, seed: int, refit: str
 ) -> EffectAudit:
-    data = analysis.fit.data
+    data = analysis.data
     check_rows(len(data.y), MIN_ROWS)
     if np.ptp(data.y) == 0:
         raise InputError("The outcome is constant, so there is no effect to audit. Check it.")
-    challenge = Challenge(analysis, learners)
+    challenge = Challenge(analysis, learners, seed)
     if challenge.challenger.solution.residual.std() <= 1e-8 * data.y.std():
         raise InputError(
             "The treatment and the controls determine the outcome exactly. "
@@ -80,19 +93,23 @@ def _audit_effect(
         )
     stability = stress.stability(challenge, seed)
     _check_reproduced(challenge, spread=stability[1].value or 0.0)
-    move, models = challenge.move(tolerance), challenge.models()
-    ruling = verdict(move, models)
+    checks = _checks(challenge)
+    too_small = [c.value or 1.0 for c in checks if c.fired and c.name in ERROR_FINDINGS]
+    move = challenge.move(tolerance, challenge.reported.se * max(too_small, default=1.0))
+    models, cells = challenge.models(), challenge.cells()
+    is_lost = any(check.fired and check.name == LOST_EFFECTS for check in checks)
+    ruling: Verdict = "sensitive" if is_lost else verdict(move, models)
     return EffectAudit(
         outcome=analysis.outcome,
         treatment=analysis.treatment,
         verdict=ruling,
         reported=challenge.reported,
-        reproduced=challenge.effect(challenge.user.solution),
+        reproduced=challenge.reproduced,
         challenger=challenge.effect(challenge.challenger.solution),
         move=move,
-        next_step=_next_step(refit, ruling),
-        setup=_setup(analysis),
-        cells=challenge.cells(),
+        next_step=_next_step(refit, ruling, checks),
+        setup=_setup(challenge),
+        cells=cells,
         models=models,
         pool=tuple(
             Member(
@@ -104,16 +121,9 @@ def _audit_effect(
             for member in challenge.challenger.stage.members
         ),
         scores=stress.scores(challenge),
-        bias_terms=stress.bias_terms(challenge),
+        bias_terms=stress.bias_terms(cells),
         stability=stability,
-        checks=(
-            findings.ignored_clusters(challenge),
-            findings.little_variation(challenge),
-            findings.poor_overlap(challenge),
-            findings.influential_rows(challenge),
-            findings.unseeded_learners(challenge),
-            *shape_findings(challenge),
-        ),
+        checks=checks,
         response=challenge.response(),
     )
 
@@ -130,18 +140,45 @@ def _check_reproduced(challenge: Challenge, spread: float) -> None:
         )
 
 
-def _next_step(refit: str, ruling: Verdict) -> str:
-    # Where the models are not in doubt, unmeasured confounding still is.
-    bounds = ["print(refit.sensitivity())"] * (ruling == "no sensitivity found")
-    return "\n".join([refit, "print(refit.summary())", *bounds])
+def _checks(challenge: Challenge) -> tuple[Finding, ...]:
+    clusters = findings.ignored_clusters(challenge)
+    return (
+        clusters,
+        findings.little_variation(challenge),
+        findings.poor_overlap(challenge),
+        findings.influential_rows(challenge),
+        findings.unseeded_learners(challenge),
+        *shape_findings(challenge),
+        findings.lost_effects(challenge),
+        findings.understated_error(challenge, clusters),
+        findings.negative_weights(challenge),
+    )
 
 
-def _setup(analysis: Analysis) -> Setup:
+def _next_step(refit: str, ruling: Verdict, checks: tuple[Finding, ...]) -> str:
+    """The challenger's code, then what each finding asks for."""
+    lines = [refit, "print(refit.summary())"]
+    fired = [check for check in checks if check.fired]
+    for check in fired:
+        lines += textwrap.wrap(f"{check.name}: {check.next_step}", 88, **_AS_COMMENT)
+    if ruling == "no sensitivity found" and not fired:
+        # Where nothing else is in doubt, unmeasured confounding still is.
+        lines.append("print(refit.sensitivity())")
+    return "\n".join(lines)
+
+
+def _setup(challenge: Challenge) -> Setup:
     def name(sources: Sequence[Source]) -> str:
         names = [s.kind for s in sources if isinstance(s, Learner)]
         return ", ".join(names) or "given predictions"
 
-    data, plan, own = analysis.fit.data, analysis.fit.specification, analysis.learners
+    analysis, data = challenge.analysis, challenge.data
+    plan, own = analysis.fit.specification, analysis.learners
+    notes = [*analysis.notes, *analysis.fit.notes]
+    if challenge.challenger.specification.folds is not plan.folds:
+        notes.append("The fit's folds split the clusters, so the challenger has its own.")
+    if data.absorbed is not None and analysis.fit.data.absorbed is None:
+        notes += [f"In the challenger: {note}" for note in data.absorbed.notes]
     return Setup(
         origin=analysis.origin,
         estimator=analysis.estimator,
@@ -153,5 +190,7 @@ def _setup(analysis: Analysis) -> Setup:
         clusters=tuple(data.cluster_counts),
         weighted=data.weights is not None,
         controls=tuple(control.name for control in analysis.controls),
-        notes=tuple(analysis.notes),
+        notes=tuple(dict.fromkeys(notes)),
+        fixed_effects=tuple(data.fixed_effects),
+        columns=tuple(ColumnReading(*reading) for reading in analysis.readings),
     )

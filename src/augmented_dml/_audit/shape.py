@@ -4,6 +4,8 @@ Both are score tests on the challenger's residual e. If the effect is linear and
 unrelated to every function of the controls and of the treatment's residual v.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.stats import chi2
 
@@ -14,6 +16,7 @@ from augmented_dml._core.controls import Control
 from augmented_dml._core.data import Array, Data, take
 from augmented_dml._core.linalg import orthonormal_span
 from augmented_dml._core.variance import covariance
+from augmented_dml._nuisance.sampling import sample_rows
 from augmented_dml.report.records import Finding
 
 LEVEL = 0.01
@@ -26,8 +29,9 @@ class _Tests:
     """Score tests on the rows of one challenge."""
 
     def __init__(self, challenge: Challenge) -> None:
-        self.rows = slice(None, None, (len(challenge.data.y) - 1) // MAX_ROWS + 1)
-        self.data: Data = take(challenge.data, self.rows)
+        whole, rng = challenge.data, np.random.RandomState(challenge.seed)
+        self.rows = sample_rows(len(whole.y), MAX_ROWS, rng, whole.groups)
+        self.data: Data = take(replace(whole, x=None), self.rows)
         solution, j = challenge.challenger.solution, challenge.analysis.position
         self.e, self.z = solution.residual[self.rows], solution.instrument[self.rows]
         v = challenge.treatment_residual[self.rows]
@@ -38,8 +42,10 @@ class _Tests:
     def p_value(self, tested: Array, *allowed: Array) -> float:
         """Whether ``tested`` explains e, beyond a constant, the effect and ``allowed``."""
         root = np.sqrt(self.data.w)
-        null = orthonormal_span(np.hstack([self.z, *allowed]), root, constant=True)[0]
-        both = np.column_stack([self.e, tested]) * root[:, None]
+        null = orthonormal_span(
+            self.data.within(np.hstack([self.z, *allowed])), root, constant=True
+        )[0]
+        both = self.data.within(np.column_stack([self.e, tested])) * root[:, None]
         left = both - null @ (null.T @ both)
         distinct = left.var(axis=0) > 1e-10 * both.var(axis=0)
         if not distinct[1:].any():
@@ -106,5 +112,6 @@ def _varies(tests: _Tests, challenge: Challenge, *, bends: bool) -> Finding:
         "weight to the rows whose treatment is least predictable."
         if p < LEVEL
         else "No control was found to change the effect.",
-        "Model it with cate() or X= in the adapters, or with augmented_dml.learners.RLearner.",
+        "Model it with by= in estimate, cate() or X= in the adapters, or "
+        "augmented_dml.learners.RLearner.",
     )

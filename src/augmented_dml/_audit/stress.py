@@ -10,7 +10,7 @@ from augmented_dml._audit.challenge import Challenge
 from augmented_dml._core.scores import CELLS, Score
 from augmented_dml._nuisance.learners import Learner, Learners
 from augmented_dml.errors import InputError
-from augmented_dml.report.records import Measure
+from augmented_dml.report.records import Cell, Measure
 
 # New splits beside the user's; from LARGE rows on, each costs too much for more than one.
 NEW_SPLITS = 4
@@ -33,33 +33,30 @@ def scores(challenge: Challenge) -> tuple[Measure, ...]:
 
     def under(score: Score) -> tuple[float, float]:
         if score == challenge.user.specification.score and not challenge.user.stage.members:
-            solution = challenge.user.solution
-        elif (score.fits_g and not own.g) or not learners.l:
+            return challenge.reproduced.estimate, challenge.reproduced.se
+        if (score.fits_g and not own.g) or not learners.l or challenge.analysis.is_transformed:
             raise InputError(_NO_LEARNERS)
-        else:
-            solution = challenge.user.refit(score=score, learners=learners, pool=()).solution
-        effect = challenge.effect(solution)
+        effect = challenge.effect(
+            challenge.user.refit(score=score, learners=learners, pool=()).solution
+        )
         return effect.estimate, effect.se
 
     rows = reversed(dict.fromkeys(CELLS.values()))
     return tuple(_attempt(row.name, partial(under, row)) for row in rows)
 
 
-def bias_terms(challenge: Challenge) -> tuple[Measure, ...]:
-    """Equation 6 for partialling out, with the challenger standing in for the truth."""
-    names = ("from the treatment model", "from both models together")
-    data, user = challenge.data, challenge.user.stage
-    if data.phi_t.shape[1] > 1 or user.l is None:
-        reason = "needs one treatment, a constant effect and predictions of E[Y|X]"
-        return tuple(Measure(name, None, reason=reason) for name in names)
-    m_hat = user.m.values[:, 0]
-    error = challenge.m_hat[:, 0] - m_hat
-    scale = data.mean(error**2) + data.mean(challenge.treatment_residual**2)
-    terms = (
-        challenge.challenger.solution.theta[0] * data.mean(m_hat * error),
-        data.mean((challenge.challenger.g_hat - user.l.values[:, 0]) * error),
+def bias_terms(cells: tuple[Cell, ...]) -> tuple[Measure, ...]:
+    """How far each of the user's models pulls the estimate, as the 2×2 table shows it.
+
+    The treatment model is replaced first. The two add up to the table's diagonal.
+    """
+    if not cells:
+        return ()
+    yours, _, new_treatment, both = (cell.estimate for cell in cells)
+    return (
+        Measure("from the treatment model", yours - new_treatment),
+        Measure("from the outcome model", new_treatment - both),
     )
-    return tuple(Measure(name, float(t / scale)) for name, t in zip(names, terms, strict=True))
 
 
 def stability(challenge: Challenge, seed: int) -> tuple[Measure, ...]:
@@ -81,7 +78,7 @@ def _refittable(challenge: Challenge, *, m_too: bool) -> Learners:
 
 def _recovery(challenge: Challenge) -> float:
     """Add c·T to the outcome, with c one deviation of Y for each of T, and refit."""
-    data, learners = challenge.data, _refittable(challenge, m_too=False)
+    data, learners = challenge.user.data, _refittable(challenge, m_too=False)
     t = data.t[:, challenge.analysis.position]
     added = data.y.std() / t.std()
     if any(isinstance(l, Learner) and l.classifies for l in learners.l):

@@ -65,6 +65,7 @@ def _analysis(
         learners=own,
         reported=None,
         notes=columns.notes,
+        readings=columns.readings,
     )
 
 

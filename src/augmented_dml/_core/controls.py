@@ -8,7 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from augmented_dml.errors import InputError
+
 Array = NDArray[np.floating[Any]]
+
+MAX_INDICATORS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -74,9 +78,15 @@ class Layout:
         names = [*map(str, self.names), *added]
         if not self.levels:
             return x, names
+        widest = max(self.levels, key=lambda j: len(self.levels[j]))
+        if len(x) * len(self.levels[widest]) > MAX_INDICATORS:
+            raise InputError(
+                f"The control {self.names[widest]!r} has {len(self.levels[widest]):,} categories, "
+                "too many to turn into indicators. Make it a fixed effect, or merge its levels."
+            )
         x, blocks = x.copy(), []
         for j, labels in self.levels.items():
-            codes, first = x[:, j].astype(int), 2
+            codes, first = np.nan_to_num(x[:, j]).astype(int), 2
             if self.from_host and all(isinstance(label, Real) for label in labels):
                 x[:, j], first = np.array(labels, dtype=float)[codes], 1
             else:

@@ -4,9 +4,11 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from augmented_dml._core.controls import Layout
+from augmented_dml._core.within import FixedEffects
 from augmented_dml.errors import InputError
 
 Array = NDArray[np.floating[Any]]
@@ -34,6 +36,8 @@ class Data:
         How many observations a row averages, and the variance of their outcomes.
     layout : Layout, optional
         The names and categories of ``x``.
+    absorbed : FixedEffects, optional
+        Added to the model, and taken out of every regression.
     """
 
     y: Array
@@ -45,6 +49,24 @@ class Data:
     counts: Array | None = None
     within_variance: Array | None = None
     layout: Layout | None = None
+    absorbed: FixedEffects | None = None
+
+    @property
+    def fixed_effects(self) -> list[str]:
+        """The names of what is absorbed."""
+        return [] if self.absorbed is None else [*self.absorbed.names]
+
+    def control_name(self, column: int) -> Any:
+        """What the user calls a control."""
+        return f"column {column}" if self.layout is None else self.layout.names[column]
+
+    def within(self, values: Array) -> Array:
+        """The values less their fixed effects, if there are any."""
+        return values if self.absorbed is None or not values.size else self.absorbed.within(values)
+
+    def with_effects(self, target: Array, prediction: Array) -> Array:
+        """A prediction from the controls, plus the fixed effects of what it leaves."""
+        return prediction if self.absorbed is None else target - self.within(target - prediction)
 
     @property
     def matrix(self) -> Any:
@@ -66,15 +88,20 @@ class Data:
         """How many clusters there are in each way."""
         return [] if self.clusters is None else (self.clusters.max(axis=0) + 1).tolist()
 
+    @property
+    def groups(self) -> Indices | None:
+        """The first way's clusters."""
+        return None if self.clusters is None else self.clusters[:, 0]
+
     def interact(self, columns: Array) -> Array:
         """Multiply each column by each φⱼ, with j varying fastest."""
         if self.basis is None:
             return columns
         return (columns[:, :, None] * self.basis[:, None, :]).reshape(len(columns), -1)
 
-    def mean(self, values: Array) -> Any:
+    def mean(self, values: NDArray[Any]) -> Any:
         """The weighted mean over rows."""
-        return np.average(values, axis=0, weights=self.weights)
+        return self.w @ values / self.w.sum()
 
     def average_effect(self, treatment: int = 0) -> Array:
         """The contrast a for which a′β is one treatment's effect, averaged over the rows."""
@@ -127,11 +154,9 @@ def cluster_codes(labels: ArrayLike) -> Indices:
     """Number the clusters of each column from 0; the result is (n, ways)."""
     table = np.asarray(labels)
     table = table.reshape(len(table), -1)
-    if table.dtype.kind not in "iu" and any(
-        label is None or label != label for label in set(table.ravel().tolist())
-    ):
+    codes = np.column_stack([pd.factorize(way, sort=True)[0] for way in table.T])
+    if codes.min() < 0:
         raise InputError("Some cluster labels are missing. Label those rows, or remove them.")
-    codes = np.column_stack([np.unique(way, return_inverse=True)[1] for way in table.T])
     if codes.max(axis=0).min() < 1:
         raise InputError("All rows are in one cluster. Clustered errors need several clusters.")
     return codes

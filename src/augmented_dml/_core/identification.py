@@ -1,5 +1,7 @@
 """Refusals for data that cannot identify an effect."""
 
+from typing import Any
+
 import numpy as np
 
 from augmented_dml._core.data import Array, Data, take
@@ -12,6 +14,9 @@ MIN_ROWS = 9
 MIN_VARIATION = 1e-8
 # Rows on which a linear dependence is looked for, before it is confirmed on all.
 SCREENING_ROWS = 1000
+# Smaller groups could be apart along one of many controls by chance.
+MIN_GROUP = 15
+NAMES_SHOWN = 5
 
 
 def determined_error(how: str) -> InputError:
@@ -37,8 +42,8 @@ def check_data(data: Data) -> None:
     """Refuse too few rows, and a treatment that is constant or linear in the controls."""
     if data.weights is not None and not data.weights.all():
         data = take(data, np.flatnonzero(data.weights))
-    t, x = data.t, data.matrix
-    check_rows(len(t))
+    t, x = data.t, data.x
+    check_rows(len(t) if data.counts is None else int(data.counts.sum()))
     for name, values in (("outcome", data.y), ("treatment", t)):
         if not np.isfinite(values).all():
             raise InputError(f"The {name} has missing or infinite values. Remove those rows.")
@@ -47,18 +52,38 @@ def check_data(data: Data) -> None:
             "The treatment is constant, so it has no effect to estimate. "
             "Check the treatment column and any filter applied to the rows."
         )
+    if (
+        data.absorbed is not None
+        and (data.within(t).var(axis=0) <= MIN_VARIATION * t.var(axis=0)).any()
+    ):
+        raise InputError(
+            f"The fixed effects ({', '.join(data.fixed_effects)}) determine the treatment: it "
+            "never changes within them, so no variation is left to identify its effect. Leave out "
+            "the fixed effects at the treatment's own level, and cluster on that level instead."
+        )
     if not isinstance(x, np.ndarray) or x.dtype.kind not in "biuf":
         return
+    _check_separation(data)
+    levels = {} if data.layout is None else data.layout.levels
+    width = x.shape[1] + sum(map(len, levels.values()))
     # With nearly as many controls as rows, any treatment is linear in them.
-    if 2 * x.shape[1] + MIN_ROWS <= len(t) and x.shape[1] <= SCREENING_ROWS // 2:
-        step = max(1, len(t) // SCREENING_ROWS)
-        if _is_linear(t[::step], x[::step]) and _is_linear(t, x):
-            raise determined_error("it is a linear function of them")
+    if 2 * width + MIN_ROWS <= len(t) and width <= SCREENING_ROWS // 2:
+        names = [*map(data.control_name, range(x.shape[1]))]
+        x, names = (x, names) if data.layout is None else data.layout.encoded(x)
+        complete = np.isfinite(x).all(axis=0)
+        t, x = data.within(t), data.within(x[:, complete])
+        some = np.random.default_rng(0).integers(len(t), size=SCREENING_ROWS)
+        if _linear_in(t[some], x[some]) is not None and (used := _linear_in(t, x)) is not None:
+            shown = [repr(names[j]) for j in np.flatnonzero(complete)[used]]
+            if len(shown) > NAMES_SHOWN:
+                shown[NAMES_SHOWN:] = [f"{len(shown) - NAMES_SHOWN} more"]
+            shown += [f"the fixed effects of {name}" for name in data.fixed_effects]
+            raise determined_error(f"it is a linear function of {', '.join(shown)}")
 
 
-def check_treatment_model(t: Array, m_hat: Array) -> None:
-    """Refuse a treatment, (n, q), that its out-of-fold predictions reproduce."""
-    for column, prediction in zip(t.T, m_hat.T, strict=True):
+def check_treatment_model(data: Data, m_hat: Array) -> None:
+    """Refuse a treatment that its out-of-fold predictions reproduce."""
+    for column, prediction in zip(data.within(data.t).T, data.within(m_hat).T, strict=True):
         if np.var(column - prediction) <= MIN_VARIATION * np.var(column):
             raise determined_error("the treatment model predicts it exactly")
         if is_binary(column):
@@ -67,9 +92,24 @@ def check_treatment_model(t: Array, m_hat: Array) -> None:
                 raise determined_error("the treatment model separates treated from untreated rows")
 
 
-def _is_linear(t: Array, x: Array) -> bool:
-    complete = np.asarray(x[:, np.isfinite(x).all(axis=0)], dtype=float)
-    span, _ = orthonormal_span(complete, np.ones(len(t)), constant=True)
+def _linear_in(t: Array, x: Array) -> Any:
+    """Which columns of x a treatment is a linear function of; None if it is of none."""
+    span, to_span = orthonormal_span(x.astype(float), np.ones(len(t)), constant=True)
     centred = t - t.mean(axis=0)
-    left = centred - span @ (span.T @ centred)
-    return bool((left.var(axis=0) <= MIN_VARIATION * centred.var(axis=0)).any())
+    loadings = span.T @ centred
+    exact = (centred - span @ loadings).var(axis=0) <= MIN_VARIATION * centred.var(axis=0)
+    if not exact.any():
+        return None
+    j = exact.argmax()
+    return np.abs(to_span[1:] @ loadings[:, j]) * x.std(axis=0) >= 1e-4 * centred[:, j].std()
+
+
+def _check_separation(data: Data) -> None:
+    """Refuse a binary treatment whose groups do not overlap along some control."""
+    for t in data.t.T if data.absorbed is None else ():
+        if is_binary(t) and MIN_GROUP <= t.sum() <= len(t) - MIN_GROUP:
+            a, b = data.x[t == 1], data.x[t == 0]
+            apart = (a.min(axis=0) > b.max(axis=0)) | (a.max(axis=0) < b.min(axis=0))
+            if apart.any():
+                name = data.control_name(int(apart.argmax()))
+                raise determined_error(f"{name!r} alone separates treated from untreated rows")

@@ -18,6 +18,7 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from augmented_dml._core.data import Array, Data, Predictions
+from augmented_dml._core.linalg import orthonormal_span
 from augmented_dml.errors import InputError
 
 ScoreName = Literal["ADML", "IV-type", "partialling out"]
@@ -33,26 +34,41 @@ class Regression(NamedTuple):
     constant: bool = False
 
 
+def _panel_instruments(data: Data, of_t: Array) -> Array | None:
+    """φ·V̂, for an effect that varies in a panel.
+
+    T holds its unit's effect a, and φ·a is neither absorbed nor a function of the controls. So
+    φ·T cannot be its own instrument.
+    """
+    if data.absorbed is None or data.basis is None:
+        return None
+    t, root = data.within(data.t), np.sqrt(data.w)
+    predictions = data.within(of_t)
+    span, to_span = orthonormal_span(predictions, root, constant=False)
+    return data.interact(t - predictions @ to_span @ (span.T @ (t * root[:, None])))
+
+
 def _adml_in_g_mode(data: Data, p: Predictions) -> Regression:
-    of_t = data.interact(np.hstack([p.m_hat, p.pool_of_t]))
+    of_t = np.hstack([p.m_hat, p.pool_of_t])
     basis = [] if data.basis is None else [data.basis]
-    return Regression(data.phi_t, controls=np.hstack([*basis, of_t, p.g_of_t]), constant=True)
+    controls = np.hstack([*basis, data.interact(of_t), p.g_of_t])
+    return Regression(data.phi_t, _panel_instruments(data, of_t), controls, constant=True)
 
 
 def _equation_7(data: Data, p: Predictions) -> Regression:
-    return Regression(data.phi_t, controls=data.interact(p.m_hat))
+    return Regression(data.phi_t, _panel_instruments(data, p.m_hat), data.interact(p.m_hat))
 
 
 def _iv_type_in_g_mode(data: Data, p: Predictions) -> Regression:
-    return Regression(data.phi_t - p.g_of_t, data.interact(data.t - p.m_hat))
+    return Regression(data.phi_t - p.g_of_t, data.interact(data.within(data.t - p.m_hat)))
 
 
 def _iv_type(data: Data, p: Predictions) -> Regression:
-    return Regression(data.phi_t, data.interact(data.t - p.m_hat))
+    return Regression(data.phi_t, data.interact(data.within(data.t - p.m_hat)))
 
 
 def _partialling_out(data: Data, p: Predictions) -> Regression:
-    return Regression(data.interact(data.t - p.m_hat))
+    return Regression(data.interact(data.within(data.t - p.m_hat)))
 
 
 @dataclass(frozen=True)

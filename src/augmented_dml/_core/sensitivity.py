@@ -35,7 +35,7 @@ def sensitivity_elements(
     z, n = solution.instrument, len(data.y)
     weights = data.w / data.w.mean()
     contrast = data.average_effect() if contrast is None else contrast
-    representer = z @ np.linalg.solve((z.T * weights) @ z / n, contrast)
+    representer = z @ _solved((z.T * weights) @ z / n, contrast)
     squares = solution.residual**2
     if data.within_variance is not None:
         squares = squares + data.within_variance
@@ -43,6 +43,12 @@ def sensitivity_elements(
     return SensitivityElements(
         sigma2, nu2, weights * (squares - sigma2), weights * (nu2 - representer**2), representer
     )
+
+
+def _solved(gram: Array, right: Array) -> Array:
+    """gram⁻¹·right in any units, ignoring a direction that the data do not inform."""
+    scale = np.sqrt(np.diag(gram)).clip(min=1e-300)
+    return np.linalg.lstsq(gram / scale / scale[:, None], right / scale, rcond=1e-15)[0] / scale
 
 
 def bias_scales(data: Data, solution: Solution, contrasts: Array) -> tuple[Array, Array]:

@@ -3,56 +3,63 @@
 import numpy as np
 
 from augmented_dml._core.data import Array, Indices
-from augmented_dml.errors import InputError
 
 # A leverage this close to 1 is 1: the rows are fitted exactly and their residual is rounding.
 FULL_LEVERAGE = 1 - 1e-10
+# The series (I − H)⁻¹ = I + H + H² + … then errs by under 1e-12.
+SLIGHT_LEVERAGE = 1e-3
+SERIES_TERMS = 3
 
 
-def _inflation(leverage: Array, effect_share: Array) -> Array:
-    """1 / (1 − h), for directions of which ``effect_share`` lies along the treatment."""
-    exact = leverage > FULL_LEVERAGE
-    if (effect_share[exact] > 1e-6).any():
-        raise InputError(
-            "A single row or cluster determines an effect, so its standard error cannot be "
-            "estimated. Each treatment level and each group needs several rows and clusters."
-        )
-    return np.divide(1.0, 1 - leverage, out=np.ones_like(leverage), where=~exact)
-
-
-def row_inflation(span: Array, n_effects: int, counts: Array | None) -> Array:
-    """HC3's factor 1 / (1 − hᵢ).
-
-    ``span`` is an orthonormal basis of the weighted regressors, whose last ``n_effects``
-    columns span the treatment's residual.
-    """
-    leverage = np.einsum("ij,ij->i", span, span) / (1 if counts is None else counts)
-    return _inflation(leverage, (span[:, -n_effects:] ** 2).sum(axis=1))
-
-
-def held_out_residual(span: Array, n_effects: int, residual: Array, clusters: Indices) -> Array:
+def held_out_residual(
+    span: Array, n_effects: int, clusters: Indices | None, counts: Array | None, residual: Array
+) -> tuple[Array, Array]:
     """Each residual as it would be had its cluster been left out: (I − H_gg)⁻¹ e_g.
 
-    This is the cluster jackknife, CR3, and HC3 where each row is its own cluster. With two
-    ways, both corrections are added and that of their intersection is subtracted.
+    This is the cluster jackknife, CR3, and HC3 without clusters. With two ways, both corrections
+    are added and that of their intersection is subtracted.
+
+    ``span`` is an orthonormal basis of the weighted regressors, whose last ``n_effects`` columns
+    span the treatment's residual. The second result has a row for each direction among those
+    columns that a single row or cluster determines.
     """
+    if clusters is None:
+        leverage = np.einsum("ij,ij->i", span, span) / (1 if counts is None else counts.clip(min=1))
+        exact = leverage > FULL_LEVERAGE
+        return residual / np.where(exact, 1, 1 - leverage), _along_effects(span[exact], n_effects)
     if clusters.shape[1] == 2:
-        first, second, both = (
-            held_out_residual(span, n_effects, residual, way[:, None]) for way in _ways(clusters)
+        (first, a), (second, b), (both, _) = (
+            held_out_residual(span, n_effects, way[:, None], None, residual)
+            for way in _ways(clusters)
         )
-        return first + second - both
+        return first + second - both, np.vstack([a, b])
     order = np.argsort(clusters[:, 0], kind="stable")
     sizes = np.bincount(clusters[:, 0])
     starts = np.cumsum(sizes) - sizes
-    held_out = residual.copy()
+    held_out, determined = residual.copy(), [span[:0]]
     # Clusters of one size form a batch. The thin SVD keeps memory linear in a cluster's size.
     for size in np.unique(sizes[sizes > 0]):
         rows = order[starts[sizes == size, None] + np.arange(size)]
-        left, singular, right = np.linalg.svd(span[rows], full_matrices=False)
-        gain = _inflation(singular**2, (right[:, :, -n_effects:] ** 2).sum(axis=2)) - 1
+        block = span[rows]
+        # Where leverage is slight, as it is among many clusters, a short series is as exact.
+        slight = np.einsum("gsr,gsr->g", block, block) < SLIGHT_LEVERAGE
+        term, some = residual[rows[slight]], block[slight]
+        for _ in range(SERIES_TERMS):
+            term = np.einsum("gsr,gr->gs", some, np.einsum("gsr,gs->gr", some, term))
+            held_out[rows[slight]] += term
+        rows = rows[~slight]
+        left, singular, right = np.linalg.svd(block[~slight], full_matrices=False)
+        exact = singular**2 > FULL_LEVERAGE
+        gain = 1 / np.where(exact, 1, 1 - singular**2) - 1
         along = np.einsum("gsr,gs->gr", left, residual[rows])
         held_out[rows] += np.einsum("gsr,gr->gs", left, gain * along)
-    return held_out
+        determined.append(right[exact])
+    return held_out, _along_effects(np.vstack(determined), n_effects)
+
+
+def _along_effects(directions: Array, n_effects: int) -> Array:
+    part = directions[:, -n_effects:]
+    return part[(part**2).sum(axis=1) > 1e-6]
 
 
 def covariance(influence: Array, clusters: Indices | None = None) -> Array:

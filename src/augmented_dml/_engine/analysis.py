@@ -2,14 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
-from augmented_dml._core.controls import Control
-from augmented_dml._core.data import Array
+import numpy as np
+from scipy import sparse
+
+from augmented_dml._core.controls import Control, Layout
+from augmented_dml._core.data import Array, Data
 from augmented_dml._engine.fit import Fit
 from augmented_dml._nuisance.learners import Learner, Learners
 
 Origin = Literal["DoubleML", "EconML", "estimate", "table", "predictions"]
+# Of a sparse matrix, the audit looks for errors along this many columns.
+SPARSE_COLUMNS = 50
 
 
 @dataclass(frozen=True)
@@ -28,12 +34,18 @@ class Analysis:
         The user's own learner of each role, where it can be fitted again.
     reported : (estimate, standard error), optional
         None if nothing was reported beyond what ``fit`` gives.
+    intended : Data, optional
+        The data with the fixed effects that the analysis implies, whether or not ``fit`` has them.
+    is_transformed : bool
+        Whether ``fit`` is on differences or means of the rows, not on the rows themselves.
     ignores_clusters : bool
         Whether the reported error ignores the data's clusters.
     repetitions : sequence of float
         The estimates of the fit's own repeated splits.
     unseeded : sequence of Learner
         The learners, as given, that were fitted with a ``random_state`` of None.
+    readings : sequence of (name, role, how)
+        How each column of a table was read.
     """
 
     origin: Origin
@@ -44,20 +56,32 @@ class Analysis:
     fit: Fit
     learners: Learners
     reported: tuple[float, float] | None
+    intended: Data | None = None
+    is_transformed: bool = False
     ignores_clusters: bool = False
     repetitions: Sequence[float] = ()
     unseeded: Sequence[Learner] = ()
     notes: Sequence[str] = ()
+    readings: Sequence[tuple[str, str, str]] = ()
 
     @property
+    def data(self) -> Data:
+        """What the challenger is fitted to."""
+        return self.intended or self.fit.data
+
+    @cached_property
     def controls(self) -> list[Control]:
-        """The controls, with names and levels as text."""
-        data = self.fit.data
-        assert data.layout is not None
-        return [
-            Control(str(c.name), c.values, c.levels and tuple(map(str, c.levels)))
-            for c in data.layout.controls(data.x)
+        """The controls that vary, with names and levels as text."""
+        x, layout = self.data.x, self.data.layout
+        assert layout is not None
+        if sparse.issparse(x):
+            fullest = np.sort(np.argsort(-x.getnnz(axis=0), kind="stable")[:SPARSE_COLUMNS])
+            x, layout = x[:, fullest].toarray(), Layout(tuple(layout.names[j] for j in fullest))
+        controls = [
+            Control(str(c.name), c.values.astype(float), c.levels and tuple(map(str, c.levels)))
+            for c in layout.controls(x)
         ]
+        return [c for c in controls if (c.values != c.values[0]).any()] or controls[:1]
 
     @property
     def contrast(self) -> Array:

@@ -2,28 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.identification import check_data
 from augmented_dml._core.scores import Score
 from augmented_dml._core.solver import Solution, solve
+from augmented_dml._nuisance.ability import able_roles
 from augmented_dml._nuisance.crossfit import CrossFitter
 from augmented_dml._nuisance.first_stage import FirstStage, fit_first_stage
-from augmented_dml._nuisance.folds import Folds, draw_folds
-from augmented_dml._nuisance.learners import Learner, Learners
+from augmented_dml._nuisance.folds import Folds, draw_folds, keeps_whole
+from augmented_dml._nuisance.learners import Learner, Learners, Source
 from augmented_dml._nuisance.twins import regressor_twin
 
 
 @dataclass(frozen=True)
 class Specification:
-    """All that an estimate depends on besides the data, so it can be replayed."""
+    """All that an estimate depends on besides the data, so it can be replayed.
+
+    ``seed`` is for any learner that has to stand in for another.
+    """
 
     score: Score
     learners: Learners
     folds: Folds
     pool: Sequence[Learner] = ()
+    seed: int = 0
 
     @property
     def roles(self) -> Learners:
@@ -35,7 +40,7 @@ class Specification:
         """The learners that can be fitted again. Without one of g, those of ℓ stand in."""
         roles = self.learners.m, self.learners.l, self.learners.g
         m, l, g = ([s for s in role if isinstance(s, Learner)] for role in roles)
-        g = g if self.score.offset != "l" else [*map(regressor_twin, l)]
+        g = g if self.score.offset != "l" else [regressor_twin(s, self.seed) for s in l]
         return Learners(m, l if self.learners.l else g[:1], g)
 
 
@@ -48,10 +53,37 @@ class Fit:
     fitter: CrossFitter
 
     @cached_property
+    def _able(self) -> tuple[Learners, list[str]]:
+        plan, roles = self.specification, self.specification.roles
+        if self.data.absorbed is not None:
+            # Less its fixed effects, no target has classes or a sign.
+            roles = roles.mapped(partial(regressor_twin, seed=plan.seed))
+        if not plan.score.fits_g:
+            return roles, []
+
+        def is_unable(learner: Learner) -> bool:
+            found = self.fitter.ability(learner)
+            # A pretrained model that was given for g itself is a model of g.
+            return found == "restricted" or (found == "pretrained" and not learner.is_for_g)
+
+        unable: list[Source] = [g for g in roles.g if isinstance(g, Learner) and is_unable(g)]
+        return able_roles(plan.score, roles, unable, plan.seed) if unable else (roles, [])
+
+    @property
+    def roles(self) -> Learners:
+        """The learners that really serve each role."""
+        return self._able[0]
+
+    @cached_property
     def stage(self) -> FirstStage:
         """The out-of-fold predictions."""
-        plan = self.specification
-        return fit_first_stage(plan.score, self.data, self.fitter, plan.roles)
+        stage = fit_first_stage(self.specification.score, self.data, self.fitter, self.roles)
+        return replace(stage, notes=[*self._able[1], *stage.notes])
+
+    @property
+    def notes(self) -> list[str]:
+        """What was absorbed, and what did not go as planned."""
+        return [*(self.data.absorbed.notes if self.data.absorbed else ()), *self.stage.notes]
 
     @cached_property
     def solution(self) -> Solution:
@@ -73,8 +105,9 @@ class Fit:
         return Fit(data, replace(self.specification, **changes), self.fitter)
 
     def resplit(self, seed: int) -> "Fit":
-        """On as many new folds."""
+        """On as many new folds, which keep clusters whole if these do."""
         clusters, old = self.data.clusters, self.specification
+        clusters = clusters if keeps_whole(old.folds, clusters) else None
         ways = 1 if clusters is None else clusters.shape[1]
         n_folds = max(round(len(old.folds) ** (1 / ways)), 2)
         folds = draw_folds(len(self.data.y), n_folds, seed % 2**32, clusters)

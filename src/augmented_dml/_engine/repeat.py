@@ -35,6 +35,7 @@ class Repeated:
     bias_scale: Array
     bias_influence: Array
     roles: Counter[tuple[str, str]]
+    notes: list[str]
 
     @property
     def settled(self) -> bool:
@@ -55,7 +56,7 @@ def repeat(fits: Iterable[Fit], contrasts: Array, *, stop_early: bool) -> Repeat
         split = Average.of(fit.solution, contrasts)
         roles = Counter((member.learner, member.role) for member in fit.stage.members)
         if so_far is None:
-            so_far = Repeated(fit, split, scale, influence, roles)
+            so_far = Repeated(fit, split, scale, influence, roles, fit.notes)
             continue
         so_far = Repeated(
             so_far.first,
@@ -63,6 +64,7 @@ def repeat(fits: Iterable[Fit], contrasts: Array, *, stop_early: bool) -> Repeat
             so_far.bias_scale + (scale - so_far.bias_scale) / count,
             so_far.bias_influence + (influence - so_far.bias_influence) / count,
             so_far.roles + roles,
+            list(dict.fromkeys([*so_far.notes, *fit.notes])),
         )
         if stop_early and so_far.settled:
             break

@@ -14,7 +14,7 @@ from augmented_dml._estimate.models import choose_learners
 from augmented_dml._estimate.result import Estimate
 from augmented_dml._estimate.subject import Subject
 from augmented_dml._nuisance.estimators import RandomState, draw_seed, integer_seed
-from augmented_dml._nuisance.folds import Folds, checked_folds, draw_folds
+from augmented_dml._nuisance.folds import Folds, checked_folds, draw_folds, keeps_whole
 from augmented_dml._progress import progress
 from augmented_dml._tables.options import Names, Reading
 from augmented_dml._tables.order import canonical_order
@@ -30,6 +30,7 @@ def estimate(
     controls: Names | None = None,
     cluster: Names | None = None,
     weights: str | None = None,
+    fixed_effects: Names | None = None,
     by: str | None = None,
     model_y: Any = "auto",
     model_t: Any = "auto",
@@ -56,6 +57,8 @@ def estimate(
         Folds keep clusters whole, and standard errors allow for them.
     weights : str, optional
         Sampling weights.
+    fixed_effects : str or list, optional
+        Columns such as the unit and the period. Without ``cluster``, the first is the cluster.
     by : str, optional
         A column of segments, each of which gets its own effect. It is also a control.
     model_y, model_t : "auto", "linear", "lasso", "forest", "boosting", estimator or list
@@ -84,7 +87,7 @@ def estimate(
     seed = integer_seed(random_state)
     is_drawn = not hasattr(folds, "__iter__")
     _check_counts(folds, splits, is_drawn=is_drawn)
-    roles = Roles(outcome, treatment, controls, cluster, weights, by)
+    roles = Roles(outcome, treatment, controls, cluster, weights, fixed_effects, by)
     columns = Columns(data, roles, Reading.of(reading))
     if is_drawn:
         columns.keep(canonical_order(columns))
@@ -95,16 +98,26 @@ def estimate(
     def fits() -> Iterator[Fit]:
         rng, n = np.random.RandomState(seed), len(sample.y)
         for _ in range((splits or split_cap(n)) if is_drawn else 1):
-            learners = choose_learners(model_y, model_t, columns.treatments, draw_seed(rng))
+            own_seed = draw_seed(rng)
+            learners = choose_learners(model_y, model_t, columns.treatments, own_seed)
             if isinstance(folds, Integral | int):
                 split = draw_folds(n, int(folds), draw_seed(rng), sample.clusters)
             else:
                 split = _on_kept_rows(folds, columns, sample)
-            yield fit_model(sample, Specification(ADML, learners, split), n_jobs=n_jobs)
+            yield fit_model(
+                sample, Specification(ADML, learners, split, seed=own_seed), n_jobs=n_jobs
+            )
 
     with progress("Estimating"):
         repeated = repeat(fits(), np.eye(sample.phi_t.shape[1]), stop_early=splits is None)
-    return Estimate(repeated, Subject.of(columns, seed))
+    subject = Subject.of(columns, seed)
+    if len(lost := repeated.first.solution.lost):
+        term = subject.terms[np.abs(lost[0]).argmax()]
+        raise InputError(
+            f"Too few rows or clusters inform the effect of {term}, or the treatment does not "
+            "vary there. Merge that segment with another."
+        )
+    return Estimate(repeated, subject)
 
 
 def _check_counts(folds: Any, splits: Any, *, is_drawn: bool) -> None:
@@ -126,7 +139,6 @@ def _on_kept_rows(given: Folds, columns: Columns, data: Data) -> Folds:
     folds = [(train[train >= 0], test[test >= 0]) for train, test in pairs]
     if sum(len(test) for _, test in folds) < len(columns.rows):
         raise InputError("folds must test every row once. Use KFold, or give folds a number.")
-    for way in () if data.clusters is None else data.clusters.T:
-        if any(np.isin(way[test], way[train]).any() for train, test in folds):
-            raise InputError("folds splits a cluster. Use GroupKFold, or give folds a number.")
+    if not keeps_whole(folds, data.clusters):
+        raise InputError("folds splits a cluster. Use GroupKFold, or give folds a number.")
     return folds

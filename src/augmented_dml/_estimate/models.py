@@ -6,7 +6,7 @@ from typing import Any
 from augmented_dml._nuisance.learners import Learner, Learners
 from augmented_dml._nuisance.named import candidates
 from augmented_dml._nuisance.twins import regressor_twin
-from augmented_dml._tables.columns import plain_name
+from augmented_dml._tables.names import plain_name
 from augmented_dml.errors import InputError
 
 

@@ -85,7 +85,7 @@ class Estimate:
     @property
     def estimand(self) -> str:
         """What the numbers estimate, and under which assumption."""
-        return words.estimand(self._subject)
+        return words.estimand(self._repeated, self._subject)
 
     @property
     def notes(self) -> list[str]:

@@ -26,6 +26,7 @@ class Subject:
     weights: Any = None
     by: Any = None
     segments: Sequence[Any] = ()
+    readings: Sequence[tuple[str, str, str]] = ()
     first_treatment: int = 0
 
     @classmethod
@@ -43,6 +44,7 @@ class Subject:
             columns.weights,
             columns.by,
             () if columns.segments is None else columns.segments.levels or (),
+            columns.readings,
         )
 
     @property

@@ -5,34 +5,35 @@ import pandas as pd
 
 from augmented_dml._engine.repeat import SETTLED_NOISE, Repeated
 from augmented_dml._estimate.subject import Subject
-from augmented_dml._nuisance.learners import describe_role
 from augmented_dml._version import __version__
-from augmented_dml.report.column import Column, Term, details
+from augmented_dml.report.column import Column, Term, details, models_note
 from augmented_dml.report.summary import Summary
-from augmented_dml.report.text import Section, counted, joined, number
-
-_CONTROLS_SHOWN = 40
+from augmented_dml.report.text import Section, counted, grouped, joined, number
 
 
-def estimand(subject: Subject) -> str:
+def estimand(repeated: Repeated, subject: Subject) -> str:
     """What the coefficients estimate."""
     changes = [
         f"{name} being 1 rather than 0" if binary else f"one more unit of {name}"
         for name, binary in zip(subject.treatments, subject.binary, strict=True)
     ]
-    fixed = "the controls" + " and the other treatments" * (len(changes) > 1)
+    absorbed = ["the fixed effects"] * bool(repeated.first.data.fixed_effects)
+    given = joined(["the controls", *absorbed])
+    fixed = joined(["the controls", *absorbed, *["the other treatments"] * (len(changes) > 1)])
     within = "" if subject.by is None else f", within each segment of {subject.by}"
     return (
         f"This estimates the change in {subject.outcome} from {', or from '.join(changes)}, "
-        f"holding {fixed} fixed{within}. If that effect differs between rows, it is an average "
-        "that gives most weight to the rows whose treatment the controls predict least. It is "
-        "causal if the controls hold every confounder, and nothing that the treatment affects."
+        f"holding {fixed} constant{within}. If that effect differs between rows, it is an average "
+        f"that gives most weight to the rows whose treatment {given} predict least. It is "
+        f"causal if {given} hold every confounder, and nothing that the treatment affects."
+        + " The treatment must not respond to earlier outcomes, nor act with a delay."
+        * len(absorbed)
     )
 
 
 def notes(repeated: Repeated, subject: Subject) -> list[str]:
     """The notes on the data, then any on the fit."""
-    average, found = repeated.average, [*subject.notes]
+    average, found = repeated.average, [*subject.notes, *repeated.notes]
     if len(average.thetas) > 1 and not repeated.settled:
         found.append(
             f"After {len(average.thetas)} splits, the seed still moves an estimate by "
@@ -46,12 +47,12 @@ def column(
     repeated: Repeated, subject: Subject, frame: pd.DataFrame, equality: pd.DataFrame | None
 ) -> Column:
     """The estimate as a column of a journal's table."""
-    data, learners = repeated.first.data, repeated.first.specification.roles
+    data, learners = repeated.first.data, repeated.first.roles.described
     numbers = frame[list(Term._fields[1:])].to_numpy().tolist()
     lower = details(
         "augmented-dml",
         "ADML",
-        learners=(describe_role(learners.g), describe_role(learners.treatment_pool or learners.m)),
+        fixed_effects=data.fixed_effects,
         rows=len(data.y),
         clusters=data.cluster_counts,
         weighted=data.weights is not None,
@@ -60,7 +61,9 @@ def column(
     for name, p in () if equality is None else equality["p_value"].items():
         lower[f"Equal effects of {name}, p"] = _p_value(p)
     terms = [Term(name, *row) for name, row in zip(subject.terms, numbers, strict=True)]
-    return Column(str(subject.outcome), terms, lower, notes(repeated, subject))
+    return Column(
+        str(subject.outcome), terms, lower, [models_note(*learners), *notes(repeated, subject)]
+    )
 
 
 def summary(
@@ -92,25 +95,25 @@ def summary(
     parts: list[str | Section] = [
         Section("", "", header, rows),
         *tests,
-        estimand(subject),
+        estimand(repeated, subject),
         "Robustness is the share of the unexplained variance, of both the outcome and the "
         "treatment, that an omitted confounder would need in order to bring the estimate to zero.",
-        Section("", "", (), _method(repeated, subject, own)),
-        *(f"Note: {note}" for note in own.notes),
+        Section("", "", (), _method(repeated, subject)),
+        *[Section("", "", ("Role", "Columns", "Read as"), grouped(subject.readings))]
+        * bool(subject.readings),
+        *(f"Note: {note}" for note in notes(repeated, subject)),
     ]
     treatments = joined([*map(str, subject.treatments)])
     return Summary.of(f"Effect of {treatments} on {subject.outcome}", parts)
 
 
-def _method(repeated: Repeated, subject: Subject, own: Column) -> list[tuple[str, ...]]:
+def _method(repeated: Repeated, subject: Subject) -> list[tuple[str, ...]]:
     average, data = repeated.average, repeated.first.data
     splits = f"{len(average.thetas)}, of {len(repeated.first.specification.folds)} folds"
     if len(average.thetas) > 1:
         noise = np.max(average.noise / average.se)
         splits += f"; another seed moves an estimate by about {noise:.2f} standard errors"
-    controls = [*map(str, subject.controls[:_CONTROLS_SHOWN])]
-    if more := len(subject.controls) - len(controls):
-        controls.append(f"and {more:,} more")
+    of_y, of_t = repeated.first.roles.described
     errors = "robust, HC3"
     if counts := data.cluster_counts:
         by = f" by {joined([*map(str, subject.clusters)])}" * bool(subject.clusters)
@@ -119,10 +122,11 @@ def _method(repeated: Repeated, subject: Subject, own: Column) -> list[tuple[str
     weighted += "" if subject.weights is None else f" by {subject.weights}"
     return [
         ("Rows", f"{len(data.y):,}{weighted}"),
-        ("Controls", ", ".join(controls) or "none"),
+        *[("Controls", ", ".join(map(str, subject.controls)))] * (not subject.readings),
+        *[("Fixed effects", ", ".join(data.fixed_effects))] * bool(data.fixed_effects),
         ("Errors", errors),
-        ("Outcome model", f"{own.details['Outcome model']}{_favourite(repeated, 'g')}"),
-        ("Treatment model", f"{own.details['Treatment model']}{_favourite(repeated, 'm')}"),
+        ("Outcome model", f"{of_y}{_favourite(repeated, 'g')}"),
+        ("Treatment model", f"{of_t}{_favourite(repeated, 'm')}"),
         ("Splits", splits),
         ("Method", f"ADML, doubly robust; augmented-dml {__version__}, seed {subject.seed}"),
     ]

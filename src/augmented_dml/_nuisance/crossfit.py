@@ -3,20 +3,21 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
 from augmented_dml._core.data import Array, Data
+from augmented_dml._nuisance.ability import Ability, ability
 from augmented_dml._nuisance.estimators import Estimator, last_step, with_coefficients
 from augmented_dml._nuisance.folds import Folds, tested_rows
 from augmented_dml._nuisance.learners import Learner, OutOfFold, Source
-from augmented_dml._nuisance.one_fold import FoldResult, fit_fold
+from augmented_dml._nuisance.one_fold import fit_fold
+from augmented_dml._nuisance.rounds import fit_in_rounds
 from augmented_dml._tally import track
-
-# A learner memorises when its error on training rows is below this share of that out of fold.
-MEMORISING = 0.7
+from augmented_dml.errors import InputError
 
 Candidate = TypeVar("Candidate", bound=Source)
 
@@ -28,6 +29,7 @@ class _Shelf:
     learner: Learner
     done: dict[bytes, OutOfFold] = field(default_factory=dict)
     pending: dict[bytes, Array] = field(default_factory=dict)
+    ability: Ability | None = None
 
 
 class CrossFitter:
@@ -41,6 +43,10 @@ class CrossFitter:
     ) -> None:
         self.data, self.folds, self.n_jobs, self.keep_models = data, folds, n_jobs, keep_models
         self.rows = tested_rows(folds, len(data.y))
+        if data.absorbed is not None and not isinstance(self.rows, slice):
+            raise InputError(
+                "Fixed effects need folds that test every row. Give a number of folds."
+            )
         self._shelves: list[_Shelf] = []
 
     def predict(self, *requests: tuple[Source, Array]) -> list[OutOfFold]:
@@ -63,7 +69,8 @@ class CrossFitter:
 
     def loss(self, target: Array, values: Array) -> float:
         """The weighted out-of-fold mean squared error, averaged over columns."""
-        errors = (target.reshape(len(target), -1) - values.reshape(len(target), -1))[self.rows]
+        gaps = target.reshape(len(target), -1) - values.reshape(len(target), -1)
+        errors = self.data.within(gaps)[self.rows]
         return float(np.average(errors**2, axis=0, weights=self.data.w[self.rows]).mean())
 
     def best(self, candidates: Sequence[Candidate], target: Array) -> Candidate:
@@ -72,6 +79,17 @@ class CrossFitter:
             return candidates[0]
         fits = self.predict(*((candidate, target) for candidate in candidates))
         return candidates[int(np.argmin([self.loss(target, fit.values) for fit in fits]))]
+
+    def ability(self, learner: Learner) -> Ability:
+        """Whether the learner can learn g."""
+        if learner.is_ours or learner.linear:
+            return "learns"
+        shelf = self._shelf(learner)
+        if shelf.ability is None:
+            trial = delayed(ability)(learner, self.data, self.folds[0][0])
+            (shelf.ability,) = Parallel(n_jobs=self.n_jobs)([trial])
+        assert shelf.ability is not None
+        return shelf.ability
 
     def _order(self, source: Source, target: Array) -> list[tuple[_Shelf, bytes]]:
         """Queue what is not fitted yet, and say where each part will be."""
@@ -99,31 +117,35 @@ class CrossFitter:
                 jobs.append((shelf, pending))
             else:
                 jobs.extend((shelf, {key: target}) for key, target in pending.items())
-        if not jobs:
-            return
+        if self.data.absorbed is not None:
+            for shelf, targets in (job for job in jobs if not job[0].learner.linear_in_features):
+                ((key, target),) = targets.items()
+                one_round = partial(self._one_round, shelf.learner)
+                shelf.done[key] = fit_in_rounds(one_round, self.data, target)
+            jobs = [job for job in jobs if job[0].learner.linear_in_features]
+        fits = self._cross_fit([(s.learner, np.hstack([*targets.values()])) for s, targets in jobs])
+        for (shelf, targets), fit in zip(jobs, fits, strict=True):
+            for j, key in enumerate(targets):
+                shelf.done[key] = fit if len(targets) == 1 else _output(fit, j)
+
+    def _one_round(self, learner: Learner, target: Array) -> OutOfFold:
+        return self._cross_fit([(learner, target)])[0]
+
+    def _cross_fit(self, jobs: list[tuple[Learner, Array]]) -> list[OutOfFold]:
         tasks = [
-            delayed(fit_fold)(shelf.learner, index, self.data, target, fold, self.keep_models)
-            for shelf, targets in jobs
-            for target in [np.hstack(list(targets.values()))]
+            delayed(fit_fold)(learner, index, self.data, target, fold, self.keep_models)
+            for learner, target in jobs
             for index, fold in enumerate(self.folds)
         ]
-        results = iter(Parallel(n_jobs=self.n_jobs)(track(tasks)))
-        for shelf, targets in jobs:
-            self._shelve(shelf, list(targets), [next(results) for _ in self.folds])
-
-    def _shelve(self, shelf: _Shelf, keys: list[bytes], results: list[FoldResult]) -> None:
-        values = np.full((len(self.data.y), results[0].predicted.shape[1]), np.nan)
-        for (_, test), result in zip(self.folds, results, strict=True):
-            values[test] = result.predicted
-        training, testing = np.sum([(r.training_error, r.test_error) for r in results], axis=0)
-        memorises = training < MEMORISING * testing
-        for j, key in enumerate(keys):
-            alone = len(keys) == 1
-            models = None
-            if self.keep_models:
-                models = [[r.model if alone else _output(r.model, j)] for r in results]
-            own = slice(None) if alone else slice(j, j + 1)
-            shelf.done[key] = OutOfFold(values[:, own], models, bool(memorises[own].any()))
+        results = iter(Parallel(n_jobs=self.n_jobs)(track(tasks)) if tasks else ())
+        fits = []
+        for _, target in jobs:
+            values, models = np.full(target.shape, np.nan), []
+            for _, test in self.folds:
+                values[test], model = next(results)
+                models.append([model])
+            fits.append(OutOfFold(values, models if self.keep_models else None))
+        return fits
 
 
 def _parts(learner: Learner, target: Array) -> list[tuple[bytes, Array]]:
@@ -133,8 +155,13 @@ def _parts(learner: Learner, target: Array) -> list[tuple[bytes, Array]]:
     return [(hashlib.sha256(np.ascontiguousarray(part).data).digest(), part) for part in parts]
 
 
-def _output(fitted: Estimator, column: int) -> Estimator:
-    """One output of a multi-output linear fit, as a model of its own."""
-    last = last_step(fitted)
-    intercept = np.broadcast_to(last.intercept_, len(last.coef_))[column]
-    return with_coefficients(fitted, last.coef_[column], intercept)
+def _output(fit: OutOfFold, column: int) -> OutOfFold:
+    """One output of a multi-output linear fit, with models of its own."""
+
+    def alone(model: Estimator) -> Estimator:
+        last = last_step(model)
+        intercept = np.broadcast_to(last.intercept_, len(last.coef_))[column]
+        return with_coefficients(model, last.coef_[column], intercept)
+
+    models = fit.models and [[alone(model)] for (model,) in fit.models]
+    return OutOfFold(fit.values[:, [column]], models)

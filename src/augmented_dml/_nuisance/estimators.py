@@ -2,14 +2,14 @@
 
 import copy
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn import decomposition, impute, kernel_approximation, preprocessing
-from sklearn.base import clone, is_regressor
-from sklearn.compose import ColumnTransformer
+from sklearn import decomposition, get_config, impute, kernel_approximation, preprocessing
+from sklearn.base import BaseEstimator, clone, is_regressor
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
@@ -67,21 +67,47 @@ def predict_columns(models: Sequence[Estimator], x: Any) -> Array:
     return np.hstack([np.empty((n, 0)), *(np.reshape(column, (n, -1)) for column in columns)])
 
 
-def same_learner(a: Any, b: Any) -> bool:
-    """Whether two estimators, or two values of a parameter, are sure to fit alike."""
+def same_learner(a: Any, b: Any, depth: int = 30) -> bool:
+    """Whether two estimators are sure to fit alike.
+
+    Equal parameters are not enough, since a pretrained model also holds what it has learnt. So
+    all state is compared, and what cannot be compared counts as different.
+    """
     if a is b:
         return True
-    if type(a) is not type(b) or isinstance(a, type):
+    if type(a) is not type(b) or not depth:
         return False
-    if hasattr(a, "get_params"):
-        return same_learner(a.get_params(deep=False), b.get_params(deep=False))
-    if hasattr(a, "get_n_splits"):
-        return same_learner(vars(a), vars(b))
     if isinstance(a, dict):
-        return a.keys() == b.keys() and all(same_learner(a[key], b[key]) for key in a)
+        return list(a) == list(b) and all(same_learner(a[k], b[k], depth - 1) for k in a)
     if isinstance(a, list | tuple):
-        return len(a) == len(b) and all(map(same_learner, a, b))
-    return bool(np.array_equal(a, b)) or (isinstance(a, float) and np.isnan(a) and np.isnan(b))
+        pairs = zip(a, b, strict=False)
+        return len(a) == len(b) and all(same_learner(*pair, depth - 1) for pair in pairs)
+    if isinstance(a, int | float | str | np.ndarray | np.generic):
+        return bool(np.array_equal(a, b)) or (
+            isinstance(a, float) and np.isnan([a, b]).all().item()
+        )
+    is_plain = hasattr(a, "get_params") or hasattr(a, "get_n_splits")
+    return is_plain and not isinstance(a, type) and same_learner(vars(a), vars(b), depth - 1)
+
+
+def parts(value: Any) -> Iterator[Any]:
+    """An estimator, then every estimator and splitter inside it but the pretrained ones."""
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from parts(item)
+    elif isinstance(value, type):
+        return
+    elif hasattr(value, "get_n_splits"):
+        yield value
+    elif hasattr(value, "get_params") and not _is_frozen(value):
+        yield value
+        yield from parts(value.get_params(deep=False))
+
+
+def _is_frozen(estimator: Estimator) -> bool:
+    """Whether copying gives the object itself, which must then never be changed."""
+    own = getattr(type(estimator), "__sklearn_clone__", BaseEstimator.__sklearn_clone__)
+    return own is not BaseEstimator.__sklearn_clone__ and clone(estimator) is estimator
 
 
 def is_linear(estimator: Estimator) -> bool:
@@ -131,17 +157,28 @@ def integer_seed(random_state: Any) -> int:
     return int(random_state) if isinstance(random_state, Integral) else drawn
 
 
-def unset_seeds(estimator: Estimator) -> list[str]:
-    """The names of the ``random_state`` parameters, nested ones too, that are None."""
-    params = estimator.get_params() if hasattr(estimator, "get_params") else {}
-    return [k for k, v in params.items() if k.split("__")[-1] == "random_state" and v is None]
+def unset_seeds(estimator: Estimator) -> list[Any]:
+    """The estimators and splitters in a learner whose ``random_state`` is None."""
+
+    def is_unset(part: Any) -> bool:
+        settings = part.get_params(deep=False) if hasattr(part, "get_params") else vars(part)
+        shuffles = hasattr(part, "get_params") or settings.get("shuffle", True)
+        named_otherwise = any(settings.get(key) is not None for key in ("seed", "random_seed"))
+        return settings.get("random_state", 0) is None and shuffles and not named_otherwise
+
+    return [*filter(is_unset, parts(estimator))]
 
 
 def seeded(estimator: Estimator, seed: int) -> Estimator:
-    """An unfitted copy whose unset seeds are ``seed``."""
+    """An unfitted copy in which every unset seed is set, the first to ``seed`` and each anew."""
     fresh = clone(estimator, safe=False)
-    if names := unset_seeds(fresh):
-        fresh.set_params(**dict.fromkeys(names, seed))
+    unset = unset_seeds(fresh)
+    further = np.random.default_rng(seed).integers(2**31 - 1, size=len(unset)).tolist()
+    for part, own in zip(unset, [seed, *further], strict=False):
+        if hasattr(part, "set_params"):
+            part.set_params(random_state=own)
+        else:
+            part.random_state = own
     return fresh
 
 
@@ -149,9 +186,13 @@ def weight_keyword(estimator: Estimator, role: str, reason: str = "the rows are 
     """The keyword of ``fit`` that carries weights to the model, through pipelines and searches."""
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
-        return f"{name}__{weight_keyword(last, role, reason)}"
+        inner = weight_keyword(last, role, reason)
+        # Under metadata routing, the steps ask for the weights themselves.
+        return inner if get_config()["enable_metadata_routing"] else f"{name}__{inner}"
     if isinstance(estimator, SEARCHES):
         return weight_keyword(estimator.estimator, role, reason)
+    if isinstance(estimator, TransformedTargetRegressor) and estimator.regressor is not None:
+        return weight_keyword(estimator.regressor, role, reason)
     parameters = inspect.signature(estimator.fit).parameters.values()
     if any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters):
         return "sample_weight"

@@ -13,14 +13,22 @@ from augmented_dml._core.solver import Solution, solve
 from augmented_dml._nuisance.crossfit import CrossFitter
 from augmented_dml._nuisance.estimators import Estimator, predict_columns
 from augmented_dml._nuisance.learners import Learner, Learners, OutOfFold, Source, distinct
+from augmented_dml._nuisance.rounds import MAX_ROUNDS
 from augmented_dml.errors import InputError
 
 # Trees wander instead of converging, so refits stop once one moves no coefficient by more
 # than this many standard errors, and in any case at the cap.
 SETTLED = 1.0
 MAX_REFITS = 4
-# With no more clusters than this, even a small model overfits the clusters' shared noise.
-FEW_CLUSTERS = 200
+
+_UNSETTLED_REFITS = (
+    f"After {MAX_REFITS} refits of g, the last still moved the estimate by over a standard error, "
+    "which the interval does not allow for. Use a steadier outcome learner, or the pool."
+)
+_UNSETTLED_ROUNDS = (
+    f"After {MAX_ROUNDS} rounds, a learner and the fixed effects had not settled. The controls may "
+    "vary too little within units for it; least squares on features of them needs no rounds."
+)
 
 
 class PoolMember(NamedTuple):
@@ -65,6 +73,7 @@ class FirstStage:
     g_of_z: Array | None = None
     fitted_at: Array | None = None
     members: Sequence[PoolMember] = ()
+    notes: Sequence[str] = ()
 
     @property
     def predictions(self) -> Predictions:
@@ -105,8 +114,8 @@ def fit_first_stage(
         # Asked for in the same batch, a linear learner fits all its targets at once.
         wanted += [(candidates[0], data.y), (candidates[0], data.phi_t)]
     of_y, own_m, *of_t = fitter.predict(*wanted)[: 2 + len(pool)]
-    best_m = min(of_t or [own_m], key=lambda fit: fitter.loss(data.t, fit.values))
-    check_treatment_model(data.t[fitter.rows], best_m.values[fitter.rows])
+    best_m = min(of_t, key=lambda fit: fitter.loss(data.t, fit.values)) if pool else own_m
+    check_treatment_model(take(replace(data, x=None), fitter.rows), best_m.values[fitter.rows])
     stage = FirstStage(best_m, own_m, of_y if learners.l else None, of_y)
     if score.offset == "l":
         return stage
@@ -177,14 +186,15 @@ def _g_mode(
         theta = solution.theta
         (offset,) = fitter.predict((g, data.y - data.phi_t @ theta))
         solution = _interim(score, data, fitter, at(theta, offset).predictions)
-    stage = at(theta, offset)
-
-    # If both learners memorise, or clusters are few, they carry each fold's noise into the other
-    # folds' residuals. The folds' scores are then correlated, and the variance needs G(z).
-    few = data.clusters is not None and data.clusters.max(axis=0).min() < FEW_CLUSTERS
-    if (few or (stage.m.memorises and g_of_t.memorises)) and isinstance(fitter.rows, slice):
-        stage = replace(stage, g_of_z=fitter.predict((g, solution.instrument))[0].values)
-    return stage, solution
+    assert theta is not None
+    notes = [_UNSETTLED_REFITS] * (not _has_settled(solution, theta))
+    notes += [_UNSETTLED_ROUNDS] * (offset.unsettled or stage.m.unsettled)
+    # G carries each row's noise into the other folds' residuals, so the variance needs G(z).
+    z = np.zeros_like(data.phi_t)
+    z[fitter.rows] = solution.instrument
+    return replace(
+        at(theta, offset), g_of_z=fitter.predict((g, z))[0].values, notes=notes
+    ), solution
 
 
 def _has_settled(solution: Solution, previous: Array) -> bool:

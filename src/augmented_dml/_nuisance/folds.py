@@ -25,10 +25,11 @@ def draw_folds(n: int, n_folds: int, seed: int, clusters: Indices | None = None)
         elif units < n_folds:
             raise InputError(
                 f"Too few clusters: got {units} for {n_folds} folds. So few give no reliable "
-                "standard error; make the grouping a control instead."
+                "standard error; make the grouping a control, or name first a fixed effect with "
+                "more levels."
             )
         splits = KFold(n_folds, shuffle=True, random_state=rng).split(np.empty((units, 0)))
-        held = [np.isin(codes, test) for _, test in splits]
+        held = [np.isin(codes, test, kind="table") for _, test in splits]
         masks = [(train & ~h, test & h) for train, test in masks for h in held]
     return [(np.flatnonzero(train), np.flatnonzero(test)) for train, test in masks if test.any()]
 
@@ -48,6 +49,12 @@ def checked_folds(splits: Iterable[Any], n: int, name: str = "cv") -> Folds:
                 f"{name} must test a row only once, and never where it trains. Use KFold."
             )
     return folds
+
+
+def keeps_whole(folds: Folds, clusters: Indices | None) -> bool:
+    """Whether no cluster is ever both trained on and tested."""
+    ways = () if clusters is None else clusters.T
+    return not any(np.isin(way[b], way[a], kind="table").any() for way in ways for a, b in folds)
 
 
 def tested_rows(folds: Folds, n: int) -> Indices | slice:

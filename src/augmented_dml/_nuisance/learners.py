@@ -1,6 +1,6 @@
 """Learners, their predictions, and which of them serve each role."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -18,6 +18,7 @@ from augmented_dml._nuisance.estimators import (
     seeded,
     with_coefficients,
 )
+from augmented_dml._nuisance.least_squares import LEAST_SQUARES
 from augmented_dml._nuisance.library import default_library
 from augmented_dml.errors import InputError
 
@@ -32,6 +33,8 @@ class Learner:
     ----------
     is_ours : bool
         Whether the package chose it. It then takes plain numbers, and any real target.
+    is_for_g : bool
+        Whether the user gave it for g, rather than for Y.
     by_column : tuple of Learner
         If given, these take its place, one for each column of the target.
     """
@@ -40,6 +43,7 @@ class Learner:
     estimators: tuple[Estimator, ...]
     is_ours: bool = False
     by_column: tuple["Learner", ...] = ()
+    is_for_g: bool = False
 
     @classmethod
     def of(cls, name: str, estimator: Estimator) -> "Learner":
@@ -62,6 +66,11 @@ class Learner:
         return all(map(is_linear, self.estimators))
 
     @property
+    def linear_in_features(self) -> bool:
+        """Whether it is least squares on some features, with or without a penalty."""
+        return all(type(last_step(estimator)) in LEAST_SQUARES for estimator in self.estimators)
+
+    @property
     def classifies(self) -> bool:
         """Whether the learner is a classifier."""
         return not self.by_column and predicts_classes(self.estimators[0])
@@ -80,13 +89,13 @@ class Learner:
 class OutOfFold:
     """Out-of-fold predictions, (n, c), and each fold's models if they were kept.
 
-    A fold has one regressor for each column, or one classifier for several. ``memorises``
-    says whether any of them fits its own training rows far better than new ones.
+    A fold has one regressor for each column, or one classifier for several. ``unsettled``
+    says that the rounds under fixed effects reached their cap.
     """
 
     values: Array
     models: list[list[Estimator]] | None = None
-    memorises: bool = False
+    unsettled: bool = False
 
     @classmethod
     def stack(cls, parts: Sequence["OutOfFold"]) -> "OutOfFold":
@@ -96,8 +105,8 @@ class OutOfFold:
         values = np.hstack([part.values for part in parts])
         kept = [part.models for part in parts if part.models is not None]
         models = [[model for each in fold for model in each] for fold in zip(*kept, strict=True)]
-        memorises = any(part.memorises for part in parts)
-        return cls(values, models if len(kept) == len(parts) else None, memorises)
+        unsettled = any(part.unsettled for part in parts)
+        return cls(values, models if len(kept) == len(parts) else None, unsettled)
 
     def combine(self, weights: Array) -> "OutOfFold":
         """A linear learner's fit to the same combination of its targets, without fitting."""
@@ -157,11 +166,30 @@ class Learners:
             return cls(m, l, g)
         return cls(m, () if is_library(l) else l, g, m, l_follows_g=is_library(l))
 
+    @property
+    def described(self) -> tuple[str, str]:
+        """What serves as the outcome model and as the treatment model, in a few words."""
+
+        def words(role: Sequence[Source]) -> str:
+            if len(role) > 1:
+                return f"pool of {len(role)}"
+            return role[0].kind if role and isinstance(role[0], Learner) else "given predictions"
+
+        return words(self.g or self.l), words(self.treatment_pool or self.m)
+
+    def mapped(self, change: Callable[[Learner], Learner]) -> "Learners":
+        """With every learner changed. One that serves several roles stays one."""
+        roles = self.m, self.l, self.g, self.treatment_pool
+        new = {id(s): change(s) for role in roles for s in role if isinstance(s, Learner)}
+        m, l, g, pool = ([new.get(id(source), source) for source in role] for role in roles)
+        return replace(self, m=m, l=l, g=g, treatment_pool=pool)
+
     def pooled(self, extra: Sequence[Source]) -> "Learners":
         """With ``extra`` members, if any. All then predict T, and all regressors compete for g."""
         if not extra:
             return self
-        members = distinct([*self.m, *self.g, *self.treatment_pool, *extra])
+        of_g = (s for s in self.g if not (isinstance(s, Learner) and s.classifies))
+        members = distinct([*self.m, *of_g, *self.treatment_pool, *extra])
         fittable = (s for s in members if isinstance(s, Learner))
         regressors = [s for s in fittable if not (s.classifies or s.by_column)]
         if not regressors:
@@ -208,10 +236,3 @@ def pool_learners(pool: Pool, seed: int) -> list[Learner]:
             "[LassoCV(), HistGradientBoostingRegressor()]."
         )
     return learners
-
-
-def describe_role(sources: Sequence[Source]) -> str:
-    """What serves a role, in a few words."""
-    if len(sources) > 1:
-        return f"pool of {len(sources)}"
-    return sources[0].kind if sources and isinstance(sources[0], Learner) else "given predictions"

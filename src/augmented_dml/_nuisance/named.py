@@ -3,12 +3,11 @@
 from typing import Any, Literal, get_args
 
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
-from sklearn.linear_model import LassoCV, LinearRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.linear_model import LinearRegression
 
 from augmented_dml._nuisance.estimators import Estimator, seeded
 from augmented_dml._nuisance.learners import Learner, library
+from augmented_dml._nuisance.library import SparseLinear
 from augmented_dml.errors import InputError
 
 LearnerName = Literal["linear", "lasso", "forest", "boosting"]
@@ -19,9 +18,8 @@ def named_learner(role: str, learner: LearnerName | Estimator, seed: int) -> Lea
     is_ours = isinstance(learner, str) and learner in get_args(LearnerName)
     if is_ours:
         learner = {
-            # Unscaled, least squares drops a control whose units are far smaller than another's.
-            "linear": make_pipeline(StandardScaler(), LinearRegression()),
-            "lasso": make_pipeline(StandardScaler(), LassoCV()),
+            "linear": LinearRegression(),
+            "lasso": SparseLinear(ridge=False),
             "forest": RandomForestRegressor(min_samples_leaf=5, max_features=0.5),
             "boosting": HistGradientBoostingRegressor(),
         }[learner]

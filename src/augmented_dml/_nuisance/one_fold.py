@@ -1,35 +1,32 @@
 """One model, fitted on one fold."""
 
+import threading
 import warnings
-from typing import Any, NamedTuple
+import zlib
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sklearn.utils import get_tags
 
 from augmented_dml._core.data import Array, Data, Indices
 from augmented_dml._core.identification import is_binary
-from augmented_dml._nuisance.estimators import (
-    Estimator,
-    last_step,
-    predict_columns,
-    weight_keyword,
-)
+from augmented_dml._nuisance.estimators import Estimator, last_step, predict_columns, weight_keyword
 from augmented_dml._nuisance.learners import Learner
+from augmented_dml._nuisance.least_squares import (
+    LEAST_SQUARES,
+    fit_within,
+    restore_dropped_features,
+)
+from augmented_dml._nuisance.library.base import LibraryRegressor
+from augmented_dml._nuisance.sampling import sample_rows
+from augmented_dml._nuisance.tuning_folds import keep_clusters_whole, tunes_itself
 from augmented_dml._nuisance.views import View, views
+from augmented_dml._state import drawing_from
 from augmented_dml.errors import InputError
 
-# How many of its own training rows a model predicts, to show whether it has memorised them.
-PROBED_ROWS = 250
-TRIAL_ROWS = 1000
-
-
-class FoldResult(NamedTuple):
-    """The test rows' predictions, any model that is kept, and each column's mean absolute error."""
-
-    predicted: Array
-    model: Estimator
-    training_error: Array
-    test_error: Array
+TRIAL_ROWS = 500
 
 
 def fit_fold(
@@ -39,58 +36,110 @@ def fit_fold(
     target: Array,
     fold: tuple[Indices, Indices],
     keep: bool,
-) -> FoldResult:
-    """Fit a fresh copy of the learner to the training rows of ``target``."""
-    (train, test), x = fold, data.x
-    probed = train[:: len(train) // PROBED_ROWS + 1]
-    y = _labels(learner.name, target[train]) if learner.classifies else target[train]
-    failures: list[Exception] = []
-    for view in views(data.layout, numbers_only=learner.is_ours):
-        try:
-            if view.on_trial:
-                _try_out(learner.for_fold(index), learner.name, view, data, y, train)
-            model = _fit(learner.for_fold(index), learner.name, view(x[train]), data, y, train)
-            fitted = predict_columns([model], view(x[probed]))
-            break
-        except InputError:
-            raise
-        except Exception as error:
-            failures.append(error)
-    else:
-        raise failures[0]
-    predicted = predict_columns([model], view(x[test])) if len(test) else target[test]
+) -> tuple[Array, Estimator | None]:
+    """Fit a fresh copy of the learner to the training rows; return the test rows' predictions."""
+    train, test = fold
+    if data.absorbed is not None:
+        train = train[~data.absorbed.singletons[train]]
+    if data.groups is not None and tunes_itself(learner.estimators[0]):
+        train = train[np.argsort(data.groups[train], kind="stable")]
+    # A learner may draw from NumPy's global generator, which threads would have to share.
+    is_alone = threading.current_thread() is threading.main_thread()
+    own = np.random.RandomState(zlib.crc32(test[:100].astype(np.int64).tobytes()))
+    with drawing_from(own if is_alone else None):
+        model, view = _fit_in_first_view(learner, index, data, target, train)
+        predicted = predict_columns([model], view(data.x[test])) if len(test) else target[test]
     if not np.isfinite(predicted).all():
         raise InputError(
             f"Predictions from {learner.label} are not finite. "
             "Scale the controls, or use a learner that converges on these data."
         )
-
-    def miss(rows: Indices, values: Array) -> Array:
-        w = np.ones(len(rows)) if data.weights is None else data.weights[rows]
-        return w @ np.abs(target[rows] - values) / (w.sum() or 1)
-
-    kept = view.attach(model) if keep else None
-    return FoldResult(predicted, kept, miss(probed, fitted), miss(test, predicted))
+    return predicted, view.attach(model) if keep else None
 
 
-def _fit(model: Estimator, name: str, x: Any, data: Data, y: Array, rows: Indices) -> Estimator:
-    """Fit to ``x`` and ``y``, which are those of ``rows``."""
-    if y.shape[1:] == (1,) and _takes_vector(model):
-        y = y[:, 0]
-    if data.clusters is not None:
-        _pass_groups(last_step(model), y, data.clusters[rows, 0])
-    keywords = {} if data.weights is None else {weight_keyword(model, name): data.weights[rows]}
-    model.fit(x, y, **keywords)
+def some_of(rows: Indices, data: Data, size: int = TRIAL_ROWS) -> Indices:
+    """A fixed random sample of the rows, by cluster."""
+    groups = None if data.groups is None else data.groups[rows]
+    return rows[sample_rows(len(rows), size, np.random.RandomState(0), groups)]
+
+
+def _fit_in_first_view(
+    learner: Learner, index: int, data: Data, target: Array, train: Indices
+) -> tuple[Estimator, View]:
+    """Offer the controls in each form until the learner takes one."""
+    failures: list[Exception] = []
+    for view in views(data.layout, numbers_only=learner.is_ours):
+        try:
+            if view.on_trial:
+                _try_out(learner, index, view, data, target, some_of(train, data))
+            model = _fit(learner, index, view, data, target, train)
+            if data.layout is not None and not learner.is_ours:
+                # A pretrained model reads its columns only when it predicts.
+                predict_columns([model], view(data.x[train[:2]]))
+        except InputError:
+            raise
+        except Exception as error:
+            failures.append(error)
+        else:
+            return model, view
+    _explain(learner, data, failures[0])
+    raise failures[0]
+
+
+def _try_out(
+    learner: Learner, index: int, view: View, data: Data, target: Array, rows: Indices
+) -> None:
+    """Raise unless the learner takes the view's trial form."""
+    if learner.classifies:
+        # A small sample may lack a level.
+        levels = target.shape[1] + 1
+        target = np.zeros_like(target)
+        target[rows] = np.eye(levels)[np.arange(len(rows)) % levels, 1:]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        model = _fit(learner, index, view.trial, replace(data, absorbed=None), target, rows)
+        predict_columns([model], view.trial(data.x[rows]))
+
+
+def _fit(
+    learner: Learner,
+    index: int,
+    view: Callable[[Any], Any],
+    data: Data,
+    target: Array,
+    rows: Indices,
+) -> Estimator:
+    """A fresh copy, fitted to ``rows``."""
+    model = learner.for_fold(index)
+    if not learner.classifies and target.shape[1] == 1 and _takes_vector(model):
+        target = target[:, 0]
+    y = _labels(learner.name, target[rows]) if learner.classifies else target.take(rows, axis=0)
+    weights = None if data.weights is None else data.weights[rows]
+    keywords: dict[str, Any] = (
+        {} if weights is None else {weight_keyword(model, learner.name): weights}
+    )
+    if data.groups is not None:
+        keep_clusters_whole(model, y, data.groups[rows], classes=learner.classifies)
+        keywords |= {"groups": data.groups[rows]} if isinstance(model, LibraryRegressor) else {}
+    if data.absorbed is not None and type(last_step(model)) in LEAST_SQUARES:
+        fit_within(model, view(data.x), target, data, rows)
+    else:
+        model.fit(x := view(data.x[rows]), y, **keywords)
+        restore_dropped_features(model, x, y, weights)
     return model
 
 
-def _try_out(model: Estimator, name: str, view: View, data: Data, y: Array, train: Indices) -> None:
-    """Raise unless the model can fit the view's trial on some training rows."""
-    some = np.sort(np.random.default_rng(0).permutation(len(train))[:TRIAL_ROWS])
-    x = view.trial(data.x[train[some]])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        predict_columns([_fit(model, name, x, data, y[some], train[some])], x)
+def _explain(learner: Learner, data: Data, error: Exception) -> None:
+    """Name the column, if a learner failed on controls that are not all finite."""
+    if not (isinstance(error, ValueError) and isinstance(data.x, np.ndarray)):
+        return
+    filled = () if data.layout is None else data.layout.fill
+    for j in np.flatnonzero(~np.isfinite(data.x).all(axis=0)).tolist():
+        if j not in filled and ("NaN" in str(error) or "infinity" in str(error)):
+            raise InputError(
+                f"{learner.label} cannot take the missing or infinite values of the control "
+                f"{data.control_name(j)!r}. Fill them in, or put an imputer before the learner."
+            ) from error
 
 
 def _labels(name: str, indicators: Array) -> Any:
@@ -101,12 +150,12 @@ def _labels(name: str, indicators: Array) -> Any:
             "two levels; for any other, use a regressor."
         )
     labels = (indicators @ np.arange(1, indicators.shape[1] + 1)).astype(int)
-    if len(np.unique(labels)) <= indicators.shape[1]:
-        raise InputError(
-            f"A training fold of {name} lacks one of its target's levels: too few rows have it. "
-            "Merge rare levels, or use more folds."
-        )
-    return labels
+    if len(np.unique(labels)) > indicators.shape[1]:
+        return labels
+    raise InputError(
+        f"A training fold of {name} lacks one of its target's levels: too few rows have it. "
+        "Merge rare levels, or use more folds."
+    )
 
 
 def _takes_vector(model: Estimator) -> bool:
@@ -115,11 +164,3 @@ def _takes_vector(model: Estimator) -> bool:
         return bool(get_tags(last_step(model)).target_tags.single_output)
     except AttributeError:
         return True
-
-
-def _pass_groups(model: Estimator, y: Array, groups: Indices) -> None:
-    """Give the clusters to a learner whose own ``cv`` is a splitter that needs them."""
-    splitter: Any = getattr(model, "cv", None)
-    routing = getattr(splitter, "get_metadata_routing", None)
-    if routing is not None and routing().consumes("split", ["groups"]):
-        model.cv = list(splitter.split(y, y, groups))

@@ -3,7 +3,6 @@
 import inspect
 import re
 import sys
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,6 @@ from sklearn import feature_selection as selection
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import (
     GammaRegressor,
     LassoCV,
@@ -30,19 +28,19 @@ from sklearn.pipeline import Pipeline
 from augmented_dml._nuisance.estimators import (
     SEARCHES,
     Estimator,
-    describe,
     predicts_classes,
     seeded,
 )
 from augmented_dml._nuisance.learners import Learner
-from augmented_dml.errors import AugmentedDMLWarning
 
 _LOSSES = ("criterion", "loss", "loss_function", "objective")
 # Parameters that mean something only for classes or for one loss.
 _TARGET_SPECIFIC = {
     *_LOSSES,
     "base_score",
+    "auto_class_weights",
     "class_weight",
+    "class_weights",
     "eval_metric",
     "init",
     "is_unbalance",
@@ -50,6 +48,11 @@ _TARGET_SPECIFIC = {
     "scale_pos_weight",
     "scoring",
 }
+_RESTRICTED_LOSS = "(?i)poisson|gamma|tweedie|binary|logistic|entropy|squaredlog"
+_GENERAL_SCORES = (
+    *("r2", "explained_variance", "neg_mean_squared_error", "neg_root_mean_squared_error"),
+    *("neg_mean_absolute_error", "neg_median_absolute_error"),
+)
 _SCORE_FUNCTIONS = {
     selection.chi2: selection.f_regression,
     selection.f_classif: selection.f_regression,
@@ -58,7 +61,10 @@ _SCORE_FUNCTIONS = {
 
 
 def as_regressor(estimator: Estimator) -> Estimator:
-    """The estimator itself if it can fit any real target, otherwise one of its family that can."""
+    """The estimator itself if it can fit any real target, otherwise one of its family that can.
+
+    With no such twin known, it is returned as it is, for the trial in ``ability`` to judge.
+    """
     if isinstance(estimator, Pipeline):
         *earlier, (name, last) = estimator.steps
         twin = as_regressor(last)
@@ -76,18 +82,12 @@ def as_regressor(estimator: Estimator) -> Estimator:
     twin = getattr(sys.modules[type(estimator).__module__], name, None)
     params = estimator.get_params(deep=False) if hasattr(estimator, "get_params") else {}
     if twin is None or twin is type(estimator) or "estimators" in params or "strategy" in params:
-        warnings.warn(
-            f"{describe(estimator)} has no regressor of its own family, so g is learnt with "
-            "HistGradientBoostingRegressor. Pass ml_g (DoubleML) or model_g (EconML) to choose.",
-            AugmentedDMLWarning,
-            stacklevel=2,
-        )
-        return HistGradientBoostingRegressor(max_depth=3)
+        return estimator
     shared = params.keys() - _TARGET_SPECIFIC
     # LightGBM and XGBoost take further settings as free keywords.
     if inspect.getfullargspec(twin.__init__).varkw is None:
-        shared &= twin().get_params(deep=False).keys()
-    return twin(**{key: as_regressor(params[key]) for key in shared})
+        shared &= inspect.signature(twin).parameters.keys()
+    return twin(**{key: as_regressor(params[key]) for key in sorted(shared)})
 
 
 def _unrestricted(regressor: Estimator) -> Estimator:
@@ -101,8 +101,10 @@ def _unrestricted(regressor: Estimator) -> Estimator:
     if not hasattr(regressor, "get_params"):
         return regressor
     params = regressor.get_params(deep=False)
-    if re.search("poisson|gamma|tweedie", " ".join(str(params.get(key)) for key in _LOSSES)):
-        return type(regressor)(**{key: params[key] for key in params.keys() - _TARGET_SPECIFIC})
+    if re.search(_RESTRICTED_LOSS, " ".join(str(params.get(key)) for key in _LOSSES)):
+        return type(regressor)(
+            **{key: params[key] for key in sorted(params.keys() - _TARGET_SPECIFIC)}
+        )
     return regressor
 
 
@@ -128,7 +130,8 @@ def regressor_twin(learner: Learner, seed: int = 0) -> Learner:
     if learner.is_ours:
         return learner
     twins = tuple(seeded(as_regressor(estimator), seed) for estimator in learner.estimators)
-    return replace(learner, estimators=twins)
+    by_column = tuple(regressor_twin(each, seed) for each in learner.by_column)
+    return replace(learner, estimators=twins, by_column=by_column)
 
 
 def _linear(estimator: Estimator) -> Estimator:
@@ -149,7 +152,9 @@ def _search(search: Estimator) -> Estimator:
     """The same search over the regressor, on the parameters that it shares."""
     inner = as_regressor(search.estimator)
     if inner is search.estimator:
-        return search
+        # A score such as Poisson's deviance or the AUC is undefined on other targets.
+        is_general = search.scoring is None or search.scoring in _GENERAL_SCORES
+        return search if is_general else clone(search).set_params(scoring=None, refit=True)
     field = "param_grid" if hasattr(search, "param_grid") else "param_distributions"
     space = getattr(search, field)
     valid = {key for key in inner.get_params() if key.split("__")[-1] not in _TARGET_SPECIFIC}

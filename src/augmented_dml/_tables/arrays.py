@@ -40,7 +40,7 @@ def read_arrays(
     columns = Columns(
         data, Roles(outcome, treatment, controls, cluster, weights), Reading.of(reading)
     )
-    read = columns.data(columns.treatments[:1])
+    read = columns.plain_data(columns.treatments[:1])
     assert read.layout is not None
     # Each control's indicators stand beside it.
     x = np.hstack(

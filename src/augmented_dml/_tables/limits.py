@@ -1,8 +1,12 @@
 """The largest tables that are read."""
 
+from pathlib import Path
+
 from augmented_dml.errors import InputError
 
 MAX_BYTES = 250_000_000
+MAX_LINE = 2_000_000
+MAX_FILE_COLUMNS = 10_000
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 2_000
 MAX_CELLS = 100_000_000
@@ -10,10 +14,34 @@ MAX_LEVELS = 100
 MAX_SEGMENTS = 30
 
 
+def check_bytes(path: Path, size: int) -> None:
+    """Refuse a file that is too large, as it is or unpacked."""
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{path.name} is over the limit of {MAX_BYTES // 10**6} MB, which also applies to a "
+            "file once it is unpacked. Take a sample."
+        )
+
+
+def check_line(line: str) -> None:
+    """Refuse a line that was cut off at the limit."""
+    if len(line) >= MAX_LINE:
+        raise InputError(f"A line is over the limit of {MAX_LINE:,} characters. Check the file.")
+
+
+def check_file_width(columns: int) -> None:
+    """Refuse a file with too many columns, however few are used."""
+    if columns > MAX_FILE_COLUMNS:
+        raise InputError(
+            f"The file has {columns:,} columns, and the limit is {MAX_FILE_COLUMNS:,}. Save only "
+            "the columns that you need."
+        )
+
+
 def check_size(rows: int, columns: int) -> None:
     """Refuse too many rows, columns or cells."""
     if rows > MAX_ROWS:
-        raise InputError(f"The table has {rows:,} rows; the limit is {MAX_ROWS:,}. Take a sample.")
+        raise InputError(f"The table has too many rows; the limit is {MAX_ROWS:,}. Take a sample.")
     if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
         raise InputError(
             f"The controls take {columns:,} columns on {rows:,} rows, counting each category. The "
@@ -26,6 +54,6 @@ def check_levels(name: object, count: int) -> None:
     if count > MAX_LEVELS:
         raise InputError(
             f"The control {name!r} has {count:,} categories, and the limit is "
-            f"{MAX_LEVELS}. If it is an identifier, list the controls without it (--controls) "
-            "or make it the cluster (--cluster); otherwise merge its rare categories."
+            f"{MAX_LEVELS}. Make it a fixed effect, with --fixed-effects (fixed_effects=), or "
+            "merge its rare categories. If it only identifies rows, name the controls without it."
         )

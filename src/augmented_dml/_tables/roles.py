@@ -1,6 +1,7 @@
 """Which column of a table is what, and the data that they make."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -9,13 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from augmented_dml._core.absorption import absorb, local_levels, singleton_rows
 from augmented_dml._core.controls import Control, Layout
 from augmented_dml._core.data import Array, Data, Indices, cluster_codes, normalise_weights
-from augmented_dml._core.identification import check_rows
-from augmented_dml._tables.columns import Table, listed
-from augmented_dml._tables.files import read_table
+from augmented_dml._core.identification import MIN_ROWS, check_rows
+from augmented_dml._tables.columns import Table
+from augmented_dml._tables.files import open_table
 from augmented_dml._tables.limits import MAX_SEGMENTS, check_levels, check_size
+from augmented_dml._tables.names import listed
 from augmented_dml._tables.options import Names, Reading
+from augmented_dml._tables.source import Source
 from augmented_dml.errors import InputError
 
 # In smaller groups a column could look like take-up by chance.
@@ -31,6 +35,7 @@ class Roles:
     controls: Names | None = None
     cluster: Names | None = None
     weights: str | None = None
+    fixed_effects: Names | None = None
     by: str | None = None
     extras: dict[str, Any] = field(default_factory=dict)
 
@@ -39,87 +44,125 @@ class Columns:
     """The columns that an analysis uses, as arrays on the rows that it keeps.
 
     ``rows`` holds those rows' positions in the table, and ``notes`` what was done to the data.
+    ``readings`` has the name and the role of each column, and how it was read.
     """
 
     def __init__(self, data: Any, roles: Roles, reading: Reading) -> None:
-        if isinstance(data, str | PathLike):
-            data = read_table(Path(data), [roles.outcome, *listed(roles.treatment)], reading)
-        table = Table(data, reading)
-        n = len(table.frame)
-        check_size(n, 1)
+        is_file = isinstance(data, str | PathLike)
+        wanted = [roles.outcome, *listed(roles.treatment)]
+        opened = (
+            open_table(Path(data), wanted, reading) if is_file else nullcontext(Source.of(data))
+        )
+        self.notes: list[str] = []
+        with opened as source:
+            table = Table(source, reading)
+            extras = {k: table.find(v) for k, v in roles.extras.items() if isinstance(v, str)}
+            self._find_roles(table, roles)
+            named = self._roles(extras)
+            controls = self._find_controls(table, roles, named, [*extras.values()])
+            categorical = {self.by, *self.clusters, *table.find_all(reading.categorical)}
+            labels = {*categorical, *self.fixed_effects, extras.get("fold")} - {self.outcome}
+            n = self.table_rows = table.load([*named, *controls], labels)
+        check_size(n, len(controls))
         check_rows(n)
+        self.rows = np.arange(n)
+        self.values = {
+            name: table.labels(name).values if role == "fold" else table.numbers(name, role)
+            for name, role in named.items()
+            if role not in ("cluster", "fixed effect")
+        }
+        groupings = dict.fromkeys([*self.clusters, *self.fixed_effects])
+        self.labels = {name: table.labels(name).values for name in groupings}
+        self.extras = {
+            role: self.values[extras[role]] if role in extras else _vector(role, given, n)
+            for role, given in roles.extras.items()
+        }
+        read = (table.control(name, categorical=name in categorical) for name in controls)
+        self.controls = [c for c in read if self._is_usable(c, table, roles.controls is None)]
+        used = [*named.items(), *((control.name, "control") for control in self.controls)]
+        self.readings = [(str(name), role, table.how[name]) for name, role in used]
+        self._drop_incomplete(drop_missing=reading.drop_missing)
+        self._drop_singletons()
+
+    def _find_roles(self, table: Table, roles: Roles) -> None:
         self.outcome = table.find(roles.outcome)
         self.treatments = table.find_all(roles.treatment)
         self.clusters = list(dict.fromkeys(table.find_all(roles.cluster)))
+        self.fixed_effects = list(dict.fromkeys(table.find_all(roles.fixed_effects)))
         self.weights = None if roles.weights is None else table.find(roles.weights)
         self.by = None if roles.by is None else table.find(roles.by)
         if len(self.clusters) > 2 or not self.treatments:
             raise InputError("Name at least one treatment, and at most two cluster columns.")
-        extras = {k: table.find(v) for k, v in roles.extras.items() if isinstance(v, str)}
-        self.rows, self.table_rows = np.arange(n), n
-        self.notes: list[str] = []
-
-        self.values = {self.outcome: table.numbers(self.outcome, "outcome")}
-        self.values |= {name: table.numbers(name, "treatment") for name in self.treatments}
-        if len(self.values) <= len(self.treatments):
+        if len({self.outcome, *self.treatments}) <= len(self.treatments):
             raise InputError("The outcome and each treatment must be different columns.")
-        if self.weights is not None:
-            self.values[self.weights] = table.numbers(self.weights, "weight")
-        for role, name in extras.items():
-            is_label = role == "fold"
-            self.values[name] = table.labels(name).values if is_label else table.numbers(name, role)
-        self.labels = {name: table.labels(name).values for name in self.clusters}
-        self.extras = {
-            role: self.values[extras[role]] if role in extras else _vector(role, given, n)
-            for role, given in roles.extras.items()
-            if given is not None
-        }
-        self.controls = self._read_controls(table, roles, forbidden=[*extras.values()])
-        self._drop_incomplete(drop_missing=reading.drop_missing)
+        if self.fixed_effects and not self.clusters:
+            self.clusters = self.fixed_effects[:1]
+            self.notes.append(
+                f"Errors are clustered on {self.clusters[0]}, the first fixed effect."
+            )
 
-    def _read_controls(self, table: Table, roles: Roles, forbidden: list[Any]) -> list[Control]:
+    def _roles(self, extras: dict[str, Any]) -> dict[Any, str]:
+        """The first role of each column that is no control."""
+        pairs = [(self.outcome, "outcome"), *((name, "treatment") for name in self.treatments)]
+        pairs += [(self.weights, "weight")] * (self.weights is not None)
+        pairs += [(name, role) for role, name in extras.items()]
+        pairs += [(name, "fixed effect") for name in self.fixed_effects]
+        first: dict[Any, str] = {}
+        for name, role in [*pairs, *((name, "cluster") for name in self.clusters)]:
+            first.setdefault(name, role)
+        return first
+
+    def _find_controls(
+        self, table: Table, roles: Roles, named: dict[Any, str], extras: list[Any]
+    ) -> list[Any]:
         if roles.controls is None:
-            taken = {*self.values, *self.labels}
-            names = [name for name in table.names if name not in taken]
+            taken = {*named, *table.source.index}
+            names = [table.find(name) for name in table.names if name not in taken]
         else:
-            names = table.find_all(roles.controls)
-        check_size(len(self.rows), len(names))
-        names = list(dict.fromkeys(map(table.find, [*names, *listed(self.by)])))
-        for name in names:
-            if name in (self.outcome, *self.treatments, *forbidden):
-                role = "the segments" if name == self.by else "a control"
-                raise InputError(f"{name!r} cannot be {role} too. Give each column one role.")
-        categorical = {self.by, *table.find_all(table.reading.categorical)}
-        controls, empty = [], []
-        for name in names:
-            control = table.control(name, categorical=name in categorical)
-            known = ~np.isnan(control.values)
-            if not known.any() and name != self.by:
-                empty.append(str(name))
-                continue
-            if roles.controls is None and (cause := self._follows(control)) is not None:
-                self.notes.append(
-                    f"{name} was left out, because it is zero unless {cause} is 1, as a result of "
-                    "the treatment would be. If it came first, name the controls to keep it."
-                )
-                continue
-            controls.append(control)
-            if control.levels is None:
-                if np.array_equal(np.sort(control.values) - control.values.min(), self.rows):
-                    self.notes.append(f"The control {name} only numbers the rows. Leave it out.")
-                continue
-            if name == self.by and not 2 <= len(control.levels) <= MAX_SEGMENTS:
+            names = [n for n in table.find_all(roles.controls) if n not in self.fixed_effects]
+        names = list(dict.fromkeys([*names, *[self.by] * (self.by is not None)]))
+        check_size(1, len(names))
+        for name in {self.outcome, *self.treatments, *extras}.intersection(names):
+            role = "the segments" if name == self.by else "a control"
+            raise InputError(f"{name!r} cannot be {role} too. Give each column one role.")
+        return names
+
+    def _is_usable(self, control: Control, table: Table, is_default: bool) -> bool:
+        """Whether to keep a control. What a reader should know of it goes into the notes."""
+        name, known = control.name, ~np.isnan(control.values)
+        if name == self.by and not 2 <= len(control.levels or ()) <= MAX_SEGMENTS:
+            raise InputError(
+                f"by needs 2 to {MAX_SEGMENTS} segments, and {name!r} has "
+                f"{len(control.levels or ()):,}. Group a number into bands, or merge small "
+                f"segments."
+            )
+        if not known.any():
+            self.notes.append(f"The column {name} is empty, and was left out.")
+            return False
+        if is_default and (cause := self._follows(control)) is not None:
+            self.notes.append(
+                f"{name} was left out, because it is zero unless {cause} is 1, as a result of "
+                "the treatment would be. If it came first, name the controls to keep it."
+            )
+            return False
+        if control.levels is None:
+            self._check_row_numbers(control)
+        elif len(np.unique(table.labels(name).values[known])) > len(control.levels):
+            self.notes.append(f"Labels of {name} that differ only in case were merged.")
+        return True
+
+    def _check_row_numbers(self, control: Control) -> None:
+        values = control.values
+        if np.ptp(values) != len(values) - 1 or (np.diff(np.sort(values)) != 1).any():
+            return
+        for name in (self.outcome, *self.treatments):
+            steps = np.diff(self.values[name][np.argsort(values)])
+            if not ((steps < 0).any() and (steps > 0).any()):
                 raise InputError(
-                    f"by needs 2 to {MAX_SEGMENTS} segments, and {name!r} has "
-                    f"{len(control.levels):,}. Group a number into bands, or merge small segments."
+                    f"The control {control.name!r} only numbers the rows, which are sorted by "
+                    f"{name!r}, so it gives that column away. Name the controls without it."
                 )
-            check_levels(name, len(control.levels))
-            if len(np.unique(table.labels(name).values[known])) > len(control.levels):
-                self.notes.append(f"Labels of {name} that differ only in case were merged.")
-        if empty:
-            self.notes.append(f"Empty columns were left out: {', '.join(empty)}.")
-        check_size(len(self.rows), sum(len(c.levels or "x") for c in controls))
-        return controls
+        self.notes.append(f"The control {control.name} only numbers the rows. Leave it out.")
 
     def _follows(self, control: Control) -> Any:
         """The binary treatment, if any, of which this looks like the take-up.
@@ -158,6 +201,33 @@ class Columns:
                 f"Rows with missing controls were kept, marked by an indicator: {', '.join(gaps)}."
             )
 
+    def _drop_singletons(self) -> None:
+        """Drop the rows that a fixed effect fits exactly, and check the size of what is left."""
+        ways = [self._codes(name) for name in self.clusters]
+        factors, width = [self._codes(name) for name in self.fixed_effects], 0
+        for control in self.controls:
+            if control.levels is None:
+                width += 1
+                continue
+            codes = pd.factorize(control.values, use_na_sentinel=False)[0]
+            local = local_levels(codes, ways)
+            factors += [codes] * bool(local.all())
+            shared = int((~local).sum()) - bool(np.isnan(control.values).any())
+            check_levels(control.name, shared)
+            width += shared
+        check_size(len(self.rows), width)
+        alone = singleton_rows(factors, np.ones(len(self.rows), bool))
+        if (~alone).sum() < MIN_ROWS <= len(alone):
+            raise InputError(
+                "Nearly every row is alone in its fixed effect, so nothing is left to compare. "
+                "Leave out of the fixed effects and the controls any column that identifies a row."
+            )
+        self._drop(alone, "were singletons, alone in a fixed effect, and were dropped")
+
+    def _codes(self, name: Any) -> Indices:
+        """A grouping's labels, numbered in order of appearance."""
+        return pd.factorize(self.labels[name])[0]
+
     def _drop(self, dropped: Any, why: str) -> None:
         if dropped.any():
             check_rows(int((~dropped).sum()))
@@ -177,13 +247,16 @@ class Columns:
         return next((c for c in self.controls if self.by is not None and c.name == self.by), None)
 
     def data(self, treatments: Sequence[Any]) -> Data:
+        """The data of these treatments, with their fixed effects absorbed."""
+        return absorb(self.plain_data(treatments), {f: self._codes(f) for f in self.fixed_effects})
+
+    def plain_data(self, treatments: Sequence[Any]) -> Data:
         """The data of these treatments. Any others are among the controls."""
         n, clusters, weights, basis = len(self.rows), None, None, None
         others = [Control(t, self.values[t]) for t in self.treatments if t not in treatments]
         controls = [*self.controls, *others] or [Control("constant", np.ones(n))]
         if self.clusters:
-            ways = [pd.factorize(self.labels[name])[0] for name in self.clusters]
-            clusters = cluster_codes(np.column_stack(ways))
+            clusters = cluster_codes(np.column_stack([*map(self._codes, self.clusters)]))
         if self.weights is not None:
             weights = normalise_weights(self.values[self.weights], n)
         if (segments := self.segments) is not None:

@@ -1,6 +1,7 @@
 """``augmented-dml audit``."""
 
 from enum import Enum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,6 +28,7 @@ def audit(
     controls: o.Controls = None,
     cluster: o.Cluster = None,
     weights: o.Weights = None,
+    fixed_effects: o.FixedEffects = None,
     model_y: Annotated[
         str | None,
         o.option("The outcome learner: linear (default), lasso, forest, boosting.", "NAME"),
@@ -38,13 +40,22 @@ def audit(
     fold: Annotated[str | None, o.option("The test fold of each of your predictions.")] = None,
     categorical: o.Categorical = None,
     drop_missing: o.DropMissing = False,
-    decimal: o.Decimal = ".",
+    missing: o.Missing = None,
+    units: o.Units = None,
+    decimal: o.Decimal = None,
+    thousands: o.Thousands = None,
+    date_order: o.DateOrder = None,
+    latest_year: o.LatestYear = None,
     encoding: o.Encoding = "utf-8",
+    sheet: o.Sheet = None,
     tolerance: Annotated[float, o.option("The smallest move that counts, in SEs.", "X")] = 0.5,
     seed: o.Seed = 0,
     jobs: o.Jobs = None,
     html: Annotated[Path | None, o.option("Write the report as one offline page.", "OUT")] = None,
     json: Annotated[Path | None, o.option("Write the result as JSON.", "OUT")] = None,
+    detail: Annotated[
+        bool, typer.Option("--detail", help="Add the losses, other scores and every check.")
+    ] = False,
     fail_on: Annotated[
         FailOn | None, typer.Option(help="Exit with 1 on this verdict or a worse one.")
     ] = None,
@@ -68,10 +79,10 @@ def audit(
             )
         else:
             result = augmented_dml.audit_predictions(file, **predictions, **options)
-        views = ((html, result.to_html), (json, result.to_json))
+        views = ((html, partial(result.to_html, detail=detail)), (json, result.to_json))
         try:
             write_all({path: view() for path, view in views if path})
         finally:
-            show(result, terminal())
+            show(result, terminal(), detail=detail)
     if fail_on and result.verdict in ("sensitive", fail_on.value):
         raise typer.Exit(1)

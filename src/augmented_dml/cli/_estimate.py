@@ -18,6 +18,7 @@ def estimate(
     controls: o.Controls = None,
     cluster: o.Cluster = None,
     weights: o.Weights = None,
+    fixed_effects: o.FixedEffects = None,
     by: Annotated[str | None, o.option("Segments, each of which gets its own effect.")] = None,
     model_y: Annotated[
         str, o.option("The outcome learner: auto, linear, lasso, forest or boosting.", "NAME")
@@ -27,8 +28,14 @@ def estimate(
     splits: Annotated[int | None, o.option("Splits; by default, as many as needed.", "N")] = None,
     categorical: o.Categorical = None,
     drop_missing: o.DropMissing = False,
-    decimal: o.Decimal = ".",
+    missing: o.Missing = None,
+    units: o.Units = None,
+    decimal: o.Decimal = None,
+    thousands: o.Thousands = None,
+    date_order: o.DateOrder = None,
+    latest_year: o.LatestYear = None,
     encoding: o.Encoding = "utf-8",
+    sheet: o.Sheet = None,
     seed: o.Seed = 0,
     jobs: o.Jobs = None,
     latex: Annotated[Path | None, o.option("Write the table as LaTeX.", "OUT")] = None,

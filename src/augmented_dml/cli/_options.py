@@ -10,9 +10,10 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from augmented_dml._files import check_writable
 from augmented_dml.errors import AugmentedDMLError, InputError
 
-_LISTS = ("--controls", "--categorical", "--treatment")
+_LISTS = ("--controls", "--categorical", "--treatment", "--fixed-effects", "--units")
 
 
 def option(text: str, metavar: str = "COLUMN") -> Any:
@@ -20,7 +21,9 @@ def option(text: str, metavar: str = "COLUMN") -> Any:
     return typer.Option(help=text, metavar=metavar)
 
 
-File = Annotated[Path, typer.Argument(help="A .csv, .tsv, .parquet or .dta file.")]
+File = Annotated[
+    Path, typer.Argument(help="A .csv, .tsv, .dat, .gz, .xlsx, .parquet or .dta file.")
+]
 Outcome = Annotated[str, option("The outcome.")]
 Treatment = Annotated[list[str], option("The treatment, or several.", "COLUMN...")]
 Controls = Annotated[
@@ -28,18 +31,31 @@ Controls = Annotated[
 ]
 Cluster = Annotated[list[str] | None, option("Cluster labels; twice for two ways.")]
 Weights = Annotated[str | None, option("Sampling weights.")]
+FixedEffects = Annotated[
+    list[str] | None,
+    option("Such as the unit and the period; the first is the cluster.", "COLUMN..."),
+]
 Categorical = Annotated[
     list[str] | None, option("Numeric controls that are categories.", "COLUMN...")
 ]
 DropMissing = Annotated[bool, typer.Option("--drop-missing", help="Drop incomplete rows.")]
-Decimal = Annotated[str, option("The decimal mark: '.' or ','.", "MARK")]
+Missing = Annotated[
+    list[str] | None, option("What means a missing value; 'none' for nothing.", "[COLUMN=]CODE")
+]
+Units = Annotated[list[str] | None, option("Columns of numbers with a unit.", "COLUMN...")]
+Thousands = Annotated[str | None, option("The mark between thousands.", "MARK")]
+DateOrder = Annotated[str | None, option("dmy, mdy or ymd.", "ORDER")]
+LatestYear = Annotated[int | None, option("The last year that two digits can mean.", "YEAR")]
+Sheet = Annotated[str | None, option("The sheet of a workbook.", "NAME")]
+Decimal = Annotated[str | None, option("The decimal mark: '.' or ','.", "MARK")]
 Encoding = Annotated[str, option("The encoding of a text file.", "NAME")]
 Seed = Annotated[int, option("Seeds the folds and the learners.", "N")]
 Jobs = Annotated[int | None, option("How many fits run at once.", "N")]
 
 _OF_THE_TABLE = (
-    *("outcome", "treatment", "controls", "cluster", "weights"),
-    *("categorical", "drop_missing", "decimal", "encoding"),
+    *("outcome", "treatment", "controls", "cluster", "weights", "fixed_effects"),
+    *("categorical", "drop_missing", "missing", "units", "decimal", "thousands"),
+    *("date_order", "latest_year", "encoding", "sheet"),
 )
 
 
@@ -91,5 +107,4 @@ def check_outputs(file: Path, outputs: list[Path | None]) -> None:
     if len({path.resolve() for path in (file, *wanted)}) <= len(wanted):
         raise InputError("The input and each output must be different files. Rename an output.")
     for path in wanted:
-        if path.is_dir() or not path.parent.is_dir():
-            raise InputError(f"Cannot write {path}. Name a file in a folder that exists.")
+        check_writable(path)

@@ -38,6 +38,11 @@ def _weighted_clusters() -> Sample:
     return replace(sample, groups=sample.groups.clip(min=3), weights=np.exp(sample.x[:, 1] / 2))
 
 
+def _weighted_panel() -> Sample:
+    sample = datasets.make_panel(60, 6, missing=0.3, random_state=0)
+    return replace(sample, weights=np.exp(sample.x[:, 1] / 2))
+
+
 DESIGNS: dict[str, Callable[[], Sample]] = {
     "paper": partial(datasets.make_paper, ROWS, random_state=0),
     "smooth": partial(datasets.make_smooth, ROWS, random_state=0),
@@ -47,6 +52,8 @@ DESIGNS: dict[str, Callable[[], Sample]] = {
     "two-way clusters": _two_way,
     "weights": partial(datasets.make_weighted, ROWS, random_state=0),
     "weights and clusters": _weighted_clusters,
+    "panel": partial(datasets.make_panel, 60, 5, random_state=0),
+    "weighted, unbalanced panel": _weighted_panel,
     "varying": partial(datasets.make_varying, ROWS, random_state=0),
     "two treatments": partial(datasets.make_two_treatments, ROWS, random_state=0),
     "three levels": partial(datasets.make_levels, ROWS, random_state=0),
@@ -151,4 +158,12 @@ CASES: tuple[Case, ...] = (
     Case("weights and clusters", "tree", "linear", pool=("ridge", "lasso")),
     Case("two treatments", "linear", "linear", pool=("cubic", "tree")),
     Case("varying", "tree", "linear", pool=("ridge", "lasso"), effect="varying"),
+    *(Case("panel", "cubic", "linear", *cell) for cell in CELLS if cell[0] != "partialling out"),
+    Case("panel", "cubic", "linear", "partialling out", hosts=("doubleml",)),
+    Case("panel", "neighbours", "lasso"),
+    Case("panel", "tree", "linear", repetitions=2),
+    Case("panel", "ridge", "neighbours", effect="varying"),
+    Case("panel", "linear", "linear", pool=("ridge", "tree")),
+    Case("weighted, unbalanced panel", "ridge", "linear"),
+    Case("weighted, unbalanced panel", "tree", "ridge", effect="varying"),
 )

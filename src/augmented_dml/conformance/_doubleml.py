@@ -26,6 +26,7 @@ def actual(case: Case) -> Numbers:
         outcome_mode=case.mode,
         weights=sample.weights,
         pool=case.pool_option,
+        fixed_effects=_setup.fixed_effects(sample),
     )
     splits = _setup.splits(case, sample)
     clusters = None

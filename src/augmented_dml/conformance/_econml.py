@@ -50,6 +50,7 @@ def actual(case: Case) -> Numbers:
         W=sample.x[:, modifiers:],
         sample_weight=weights,
         groups=sample.groups,
+        fixed_effects=_setup.fixed_effects(sample),
         inference=StatsModelsInference(cov_type="HC0"),
     )
     return Numbers(np.ravel(model.model_final_.coef_), np.ravel(model.model_final_.coef_stderr_))
@@ -71,7 +72,7 @@ class _RoutedPipeline:
 def expected(case: Case) -> Numbers:
     """The reference's answer, under EconML's conventions.
 
-    Treatments are fitted jointly, and repetitions are averaged before one final stage.
+    Treatments are fitted jointly, and the repetitions' estimates are averaged.
     """
     sample = case.sample
     t = sample.t

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
+from sklearn.linear_model import Lasso, LinearRegression, Ridge
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from augmented_dml import reference
 from augmented_dml._core.data import Array, cluster_codes
@@ -38,6 +41,11 @@ def basis(case: Case, sample: Sample) -> Array | None:
     return np.column_stack([np.ones(len(sample.y)), sample.x[:, :MODIFIERS]])
 
 
+def fixed_effects(sample: Sample) -> Any:
+    """A panel's unit and period."""
+    return None if sample.periods is None else np.array([sample.groups, sample.periods]).T
+
+
 def run_reference(case: Case, sample: Sample, t: Array, x: Array, folds: list[Folds]) -> Numbers:
     """The reference's answer for the given treatments and controls."""
     of_m, of_g = [case.m], [case.g]
@@ -48,23 +56,31 @@ def run_reference(case: Case, sample: Sample, t: Array, x: Array, folds: list[Fo
         sample.y,
         t,
         x,
-        [_fit_function(name) for name in of_m],
-        [_fit_function(name) for name in of_g],
+        [_learner(LEARNERS[name]) for name in of_m],
+        [_learner(LEARNERS[name]) for name in of_g],
         folds,
         score=case.score,
         outcome_mode=case.mode,
         basis=basis(case, sample),
         weights=sample.weights,
         clusters=sample.groups,
+        fixed_effects=fixed_effects(sample),
     )
     return Numbers(np.atleast_1d(result.theta), np.atleast_1d(result.se))
 
 
-def _fit_function(name: str) -> reference.Fit:
+def _learner(estimator: Any) -> reference.Fit:
+    *steps, last = estimator if isinstance(estimator, Pipeline) else [estimator]
+    if not isinstance(last, LinearRegression | Ridge | Lasso):
+        return _fit_function(estimator)
+    features = make_pipeline(*steps, FunctionTransformer())
+    return reference.OnFeatures(lambda x: clone(features).fit(x).transform, _fit_function(last))
+
+
+def _fit_function(estimator: Any) -> reference.Fit:
     def fit(x: Array, target: Array, weights: Array | None = None) -> Any:
-        model = clone(LEARNERS[name])
-        prefix = f"{model.steps[-1][0]}__" if hasattr(model, "steps") else ""
-        model.fit(x, target, **({} if weights is None else {f"{prefix}sample_weight": weights}))
+        model = clone(estimator)
+        model.fit(x, target, **({} if weights is None else {"sample_weight": weights}))
         if hasattr(model, "predict_proba"):
             return lambda new: model.predict_proba(new)[:, 1]
         return model.predict

@@ -6,10 +6,9 @@ import numpy as np
 
 from augmented_dml._core.data import cluster_codes
 from augmented_dml._nuisance.estimators import describe
-from augmented_dml._nuisance.learners import describe_role
 from augmented_dml.doubleml import _host
 from augmented_dml.doubleml._plr import AugmentedPLR
-from augmented_dml.report.column import Column, Term, details
+from augmented_dml.report.column import Column, Term, details, models_note
 
 
 def column(fit: Any) -> Column:
@@ -23,13 +22,12 @@ def column(fit: Any) -> Column:
     }
     learners = kinds.get("ml_g", kinds.get("ml_l", "")), kinds.get("ml_m", "")
     if run and run.specification and run.members:
-        roles = run.specification.roles
-        learners = describe_role(roles.g), describe_role(roles.treatment_pool)
+        learners = run.specification.roles.described
     clusters = cluster_codes(data.cluster_vars).max(axis=0) + 1 if data.is_cluster_data else []
     lower = details(
         type(fit).__name__,
         "callable" if callable(fit.score) else fit.score,
-        learners=learners,
+        fixed_effects=run.absorbed if run else (),
         rows=int(fit.n_obs),
         clusters=[*map(int, clusters)],
         weighted=run is not None and fit.weights is not None,
@@ -38,4 +36,6 @@ def column(fit: Any) -> Column:
     bounds = fit.confint()
     numbers = np.column_stack([fit.coef, fit.se, fit.pval, bounds]).tolist()
     terms = [Term(str(name), *row) for name, row in zip(bounds.index, numbers, strict=True)]
-    return Column(str(data.y_col), terms, lower)
+    return Column(
+        str(data.y_col), terms, lower, [models_note(*learners), *(fit.notes if run else ())]
+    )

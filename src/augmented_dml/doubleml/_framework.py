@@ -10,7 +10,7 @@ from scipy.stats import norm
 from augmented_dml._core.data import Array, Indices, cluster_codes
 from augmented_dml._core.variance import cluster_sums, covariance
 from augmented_dml.doubleml import _host
-from augmented_dml.errors import DeclinedError
+from augmented_dml.errors import DeclinedError, InputError
 
 
 class ClusteredFramework(_host.DoubleMLFramework):
@@ -30,11 +30,28 @@ class ClusteredFramework(_host.DoubleMLFramework):
         errors = self._standard_errors(result.scaled_psi)
         return ClusteredFramework(replace(result.dml_core, all_ses=errors))
 
+    def _comparable(self, other: Any) -> Any:
+        """The other framework in our terms. The host scales its variances by clusters, not rows."""
+        if not isinstance(other, _host.DoubleMLFramework) or not other.is_cluster_data:
+            return other
+        if other.n_obs == self.n_obs:
+            theirs = cluster_codes(other.cluster_dict["cluster_vars"])
+            if not np.array_equal(theirs, self._clusters):
+                raise InputError("The two fits have different clusters. Fit both on the same data.")
+        core = replace(other.dml_core, var_scaling_factors=self.var_scaling_factors)
+        return _host.DoubleMLFramework(core)
+
     def __add__(self, other: Any) -> "ClusteredFramework":
-        return self._reclustered(super().__add__(other))
+        return self._reclustered(super().__add__(self._comparable(other)))
 
     def __sub__(self, other: Any) -> "ClusteredFramework":
-        return self._reclustered(super().__sub__(other))
+        return self._reclustered(super().__sub__(self._comparable(other)))
+
+    def __radd__(self, other: Any) -> "ClusteredFramework":
+        return self + other
+
+    def __rsub__(self, other: Any) -> "ClusteredFramework":
+        return (self - other) * -1
 
     def __mul__(self, other: Any) -> "ClusteredFramework":
         return self._reclustered(super().__mul__(other))

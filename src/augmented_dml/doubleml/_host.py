@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from doubleml import DoubleMLData
 from doubleml.double_ml_framework import DoubleMLFramework
 from doubleml.utils._checks import _check_bootstrap as check_bootstrap
 from doubleml.utils._estimation import _aggregate_coefs_and_ses as aggregate_repetitions
@@ -17,8 +18,10 @@ from doubleml.utils.blp import DoubleMLBLP
 from doubleml.utils.dummy_learners import DMLDummyClassifier, DMLDummyRegressor
 from sklearn.utils import check_array
 
+from augmented_dml._core.absorption import Factors, absorb
 from augmented_dml._core.controls import Layout
 from augmented_dml._core.data import Array, Data, cluster_codes
+from augmented_dml._tables.beside import read_factors
 from augmented_dml.errors import InputError
 
 __all__ = [
@@ -27,14 +30,17 @@ __all__ = [
     "aggregate_repetitions",
     "check_bootstrap",
     "check_fitted",
+    "clustered_on_first",
     "data_object",
     "draw_multipliers",
     "is_placeholder",
     "keeping_treatment",
+    "read_absorbed",
     "read_data",
     "resolve_optuna_scoring",
     "tune_on_grid",
     "tune_with_optuna",
+    "with_cluster_folds",
 ]
 
 
@@ -45,6 +51,50 @@ def read_data(data: Any, weights: Array | None = None) -> Data:
     clusters = cluster_codes(data.cluster_vars) if data.is_cluster_data else None
     layout = Layout(tuple(data._X.columns), from_host=True)
     return Data(y, t[:, None], x, weights=weights, clusters=clusters, layout=layout)
+
+
+def read_absorbed(data: Any, weights: Array | None, factors: Factors) -> Data:
+    """The same with fixed effects: a static panel's units, those named, and any in the controls."""
+    if getattr(data, "static_panel", False):
+        factors = {**read_factors(data.id_col, data.n_obs, data.data), **factors}
+    labels = data.cluster_vars if data.is_cluster_data else None
+    return absorb(read_data(data, weights), factors, labels)
+
+
+def clustered_on_first(data: Any, factors: Factors) -> Any:
+    """The data object, or if it has fixed effects but no clusters, a copy that has."""
+    if not factors or data.is_cluster_data:
+        return data
+    name, codes = next(iter(factors.items()))
+    column = f"{name} (cluster)"
+    return DoubleMLData(
+        data.data.assign(**{column: codes}),
+        data.y_col,
+        data.d_cols,
+        data.x_cols,
+        data.z_cols,
+        cluster_cols=column,
+        use_other_treat_as_covariate=data.use_other_treat_as_covariate,
+        force_all_x_finite=data.force_all_x_finite,
+    )
+
+
+def with_cluster_folds(data: Any, splits: Any) -> tuple[Any, Any]:
+    """One split or several as a list of splits, and each fold's clusters as the host lists them."""
+    splits = [splits] if isinstance(splits[0], tuple) else splits
+    ways = data.cluster_vars.T
+    clusters = [
+        [tuple([np.unique(way[rows]) for way in ways] for rows in fold) for fold in folds]
+        for folds in splits
+    ]
+    if any(
+        np.isin(a, b).any()
+        for folds in clusters
+        for fold in folds
+        for a, b in zip(*fold, strict=True)
+    ):
+        raise InputError("Fixed effects need folds that keep clusters whole. Use GroupKFold.")
+    return splits, clusters
 
 
 def data_object(model: Any) -> Any:

@@ -65,16 +65,17 @@ def learner(model: Any, name: str, treatment: str, rep: int, seed: int | None) -
         return [{}] * model.n_folds if stored is None else stored
 
     estimators = []
-    for of_l, own in zip(per_fold("ml_l"), per_fold(name), strict=True):
+    settings = list(zip(per_fold("ml_l"), per_fold(name), strict=True))
+    for of_l, own in settings:
         if follows_l:
             estimator = as_regressor(_configured(model.learner["ml_l"], of_l))
         else:
             estimator = model.learner[name]
         estimator = _configured(estimator, own)
         estimators.append(estimator if seed is None else seeded(estimator, seed))
-    if all(same_learner(estimator, estimators[0]) for estimator in estimators):
-        return Learner.of(name, estimators[0])
-    return Learner(name, tuple(estimators))
+    if all(same_learner(own, settings[0]) for own in settings):
+        estimators = estimators[:1]
+    return Learner(name, tuple(estimators), is_for_g=name == "ml_g" and not follows_l)
 
 
 def _configured(estimator: Estimator, params: dict[str, Any]) -> Estimator:

@@ -13,11 +13,12 @@ from doubleml import DoubleMLData, DoubleMLPLR
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from augmented_dml._core.data import Array, normalise_weights
+from augmented_dml._core.absorption import lost_effects
+from augmented_dml._core.data import Array, Data, normalise_weights
 from augmented_dml._core.identification import check_data, check_rows, check_treatment_model
 from augmented_dml._core.linalg import independent_columns
 from augmented_dml._core.scores import IV_ONE_STEP, OutcomeMode, ScoreName, resolve_score
-from augmented_dml._core.solver import alignment
+from augmented_dml._core.solver import LOST_DIRECTIONS, alignment
 from augmented_dml._core.variance import standard_error
 from augmented_dml._engine.fit import Specification, fit_model
 from augmented_dml._nuisance.estimators import Estimator, RandomState, draw_seed, seeded
@@ -27,6 +28,7 @@ from augmented_dml._nuisance.learners import OutOfFold, Pool, pool_learners
 from augmented_dml._nuisance.twins import as_regressor
 from augmented_dml._progress import progress
 from augmented_dml._state import all_or_nothing, drawing_from
+from augmented_dml._tables.beside import check_order, read_factors
 from augmented_dml.doubleml import _host, _learners, _results, _tuning
 from augmented_dml.doubleml._blp import AugmentedBLP
 from augmented_dml.doubleml._framework import ClusteredFramework
@@ -44,7 +46,8 @@ class Run:
     external: bool
     specification: Specification | None = None
     members: Sequence[PoolMember] = ()
-    m_memorises: bool = False
+    notes: Sequence[str] = ()
+    absorbed: Sequence[str] = ()
 
 
 class AugmentedPLR(DoubleMLPLR):
@@ -71,6 +74,9 @@ class AugmentedPLR(DoubleMLPLR):
         Sampling weights, or the name of their column. Their scale does not matter.
     pool : "auto" or list of estimators, optional
         More learners, of which any one that is right for m or for g is enough.
+    fixed_effects : column names or arrays of labels, optional
+        Such as the unit and the period. Data without clusters are clustered on the first. The
+        units of a static ``DoubleMLPanelData`` are absorbed in any case.
 
     Examples
     --------
@@ -99,18 +105,24 @@ class AugmentedPLR(DoubleMLPLR):
         random_state: RandomState = None,
         weights: ArrayLike | str | None = None,
         pool: Pool = None,
+        fixed_effects: Any = None,
     ) -> None:
         if callable(score):
-            if outcome_mode != "auto" or weights is not None or pool is not None:
+            if (
+                outcome_mode != "auto"
+                or weights is not None
+                or pool is not None
+                or fixed_effects is not None
+            ):
                 raise InputError(
-                    "A callable score is DoubleML's own, and takes no outcome_mode, weights or "
-                    "pool. Drop them, or use the score 'ADML'."
+                    "A callable score is DoubleML's own, and takes no outcome_mode, weights, "
+                    "pool or fixed_effects. Drop them, or use the score 'ADML'."
                 )
             self._method = IV_ONE_STEP
         else:
             self._method = resolve_score(score, outcome_mode, pool=pool)
         hosts_score = self._method.is_hosts
-        self._delegates = hosts_score and weights is None
+        self._delegates = hosts_score and weights is None and fixed_effects is None
         self._outcome_mode, self._pool = outcome_mode, pool
         pool_learners(pool, seed=0)
         self._seed = None if random_state is None else draw_seed(copy.deepcopy(random_state))
@@ -119,6 +131,9 @@ class AugmentedPLR(DoubleMLPLR):
         self._g_is_l = ml_g is None and not hosts_score
         if isinstance(obj_dml_data, DoubleMLData):
             check_rows(obj_dml_data.n_obs)
+            check_order("fixed_effects", fixed_effects, [obj_dml_data.data])
+            self._factors = read_factors(fixed_effects, obj_dml_data.n_obs, obj_dml_data.data)
+            obj_dml_data = _host.clustered_on_first(obj_dml_data, self._factors)
 
         super().__init__(
             obj_dml_data,
@@ -183,6 +198,14 @@ class AugmentedPLR(DoubleMLPLR):
         pools = {(names[d], r): run.members for (d, r), run in self._runs.items()}
         return pool_table(pools, ["treatment", "repetition"])
 
+    @property
+    def notes(self) -> list[str]:
+        """What the fit absorbed, dropped or replaced. The printed summary shows them too."""
+        return list(dict.fromkeys(note for run in self._runs.values() for note in run.notes))
+
+    def _read(self, data_object: DoubleMLData) -> Data:
+        return _host.read_absorbed(data_object, self._weights, self._factors)
+
     # Fitting
 
     def fit(
@@ -215,7 +238,7 @@ class AugmentedPLR(DoubleMLPLR):
         external_predictions: dict[str, Array | None],
         return_models: bool = False,
     ) -> tuple[dict[str, Array], dict[str, Any]]:
-        data = _host.read_data(self._dml_data, self._weights)
+        data = self._read(self._dml_data)
         self._clusters = data.clusters
         _learners.check_external(external_predictions)
         index = (self._i_treat, self._i_rep)
@@ -223,13 +246,15 @@ class AugmentedPLR(DoubleMLPLR):
         # Users go on to change the columns of the data object, which other models share.
         run = partial(Run, _host.data_object(self), self._seed, external=external)
         if self._delegates:
+            if data.absorbed is not None and index == (0, 0):
+                warnings.warn(lost_effects(data), AugmentedDMLWarning, stacklevel=2)
+            data = _host.read_data(self._dml_data)
             check_data(data)
-            data = replace(data, x=None)
             elements, record = self._hosts_nuisance_est(
                 smpls, n_jobs_cv, external_predictions, return_models
             )
             m_hat = record["predictions"]["ml_m"][:, None]
-            check_treatment_model(data.t, m_hat)
+            check_treatment_model(data, m_hat)
             self._runs[index] = run(alignment(data, m_hat)[0])
             return elements, record
 
@@ -241,13 +266,21 @@ class AugmentedPLR(DoubleMLPLR):
         }
         pool = pool_learners(self._pool, seed)
         plan = _learners.specify(self._method, learners, external_predictions, pool, smpls)
+        plan = replace(plan, seed=seed)
         if plan.score.offset == "g" and external_predictions["ml_l"] is not None:
             message = "g mode fits its own outcome model; the external ml_l is only reported."
             warnings.warn(message, AugmentedDMLWarning, stacklevel=2)
         fit = fit_model(data, plan, n_jobs=n_jobs_cv, keep_models=return_models)
         stage, tau = fit.stage, alignment(data, fit.stage.own_m.values)[0]
+        for note in stage.notes:
+            if note not in self.notes:
+                warnings.warn(note, AugmentedDMLWarning, stacklevel=2)
         self._runs[index] = run(
-            tau, specification=plan, members=stage.members, m_memorises=stage.m.memorises
+            tau,
+            specification=plan,
+            members=stage.members,
+            notes=fit.notes,
+            absorbed=data.fixed_effects,
         )
         return _results.score_elements(data, fit.solution), _results.nuisance_record(fit)
 
@@ -287,11 +320,13 @@ class AugmentedPLR(DoubleMLPLR):
         lines = [super()._format_score_info_str()]
         if not self._method.is_hosts:
             lines.append(f"Outcome mode: {'g' if self._method.fits_g else 'l (not doubly robust)'}")
+        if absorbed := next((run.absorbed for run in self._runs.values()), ()):
+            lines.append(f"Fixed effects: {', '.join(absorbed)}")
         if self._weights is not None:
             lines.append("Weighted: yes")
         if self.pool_summary is not None:
             lines.append(f"Pool:\n{self.pool_summary.to_string(index=False)}")
-        return "\n".join(lines)
+        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
     # Tuning
 
@@ -334,7 +369,7 @@ class AugmentedPLR(DoubleMLPLR):
         return {name: result for name, (result, _) in tuned.items()}
 
     def _tune(self, kind: Any, spaces: dict[str, Any], *settings: Any) -> dict[str, Any]:
-        data = _host.read_data(self._dml_data, self._weights)
+        data = self._read(self._dml_data)
         n_folds = self._n_folds_per_cluster if self._is_cluster_data else self.n_folds
         g_folds = max(n_folds, 2) * (self._method.fits_g and spaces.get("ml_g") is not None)
         tuner = kind(data, spaces, *settings)
@@ -355,6 +390,8 @@ class AugmentedPLR(DoubleMLPLR):
     def set_sample_splitting(self, all_smpls: Any, all_smpls_cluster: Any = None) -> "AugmentedPLR":
         """Set the folds and drop the previous fit. Parameters common to all folds are kept."""
         previous = self._params
+        if self._factors and all_smpls_cluster is None:
+            all_smpls, all_smpls_cluster = _host.with_cluster_folds(self._dml_data, all_smpls)
         super().set_sample_splitting(all_smpls, all_smpls_cluster)
         self._forget_fit()
         for name, by_treatment in previous.items():
@@ -393,11 +430,13 @@ class AugmentedPLR(DoubleMLPLR):
             # The rows in no group have an effect too.
             columns = np.column_stack([columns, outside])
         kept, expand = independent_columns(columns)
-        data = _host.read_data(self._runs[0, 0].data_object, self._weights)
+        data = self._read(self._runs[0, 0].data_object)
         data = replace(data, basis=columns[:, kept])
         with progress("Fitting"):
             plans = map(self._with_predictions, range(self.n_rep))
             solutions = [fit_model(data, plan, n_jobs=self._n_jobs).solution for plan in plans]
+        if len(solutions[0].lost):
+            warnings.warn(LOST_DIRECTIONS, AugmentedDMLWarning, stacklevel=2)
         reported = expand[: basis.shape[1]]
         return AugmentedBLP(
             data, solutions, reported, basis.columns, is_gate=is_gate, seed=self._seed
@@ -410,9 +449,9 @@ class AugmentedPLR(DoubleMLPLR):
         learners = run.specification.learners
         if learners.l:
             learners = replace(learners, l=[OutOfFold(self.predictions["ml_l"][:, rep])])
-        if not run.members:
-            m_hat = OutOfFold(self.predictions["ml_m"][:, rep], memorises=run.m_memorises)
-            learners = replace(learners, m=[m_hat])
+        # Stored predictions of a panel include its fixed effects, which are no function of X.
+        if not (run.members or run.absorbed):
+            learners = replace(learners, m=[OutOfFold(self.predictions["ml_m"][:, rep])])
         return replace(run.specification, learners=learners)
 
     def sensitivity_analysis(self, *args: Any, **kwargs: Any) -> "AugmentedPLR":
@@ -453,11 +492,5 @@ def _read_weights(weights: ArrayLike | str, data: DoubleMLData) -> Array:
         if weights not in data.data.columns:
             raise InputError(f"weights={weights!r} is not a column of the data. Check the name.")
         weights = data.data[weights]
-    elif isinstance(weights, pd.Series) and len(weights) == data.n_obs:
-        rows = data.data.index
-        if not weights.index.equals(rows) and rows.isin(weights.index).all():
-            raise InputError(
-                "weights has the data's row labels in another order, so it could be matched by "
-                "label or by position. Pass weights.to_numpy() in the order of the data's rows."
-            )
+    check_order("weights", weights, [data.data])
     return normalise_weights(weights, data.n_obs)

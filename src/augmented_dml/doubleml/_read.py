@@ -34,14 +34,15 @@ def _read_treatment(model: Any, j: int, seed: int, n_jobs: int | None) -> Analys
     table = copy.copy(run.data_object) if run else _host.data_object(model)
     name = table.d_cols[j]
     table.set_x_d(name)
-    data = _host.read_data(table, model.weights if run else None)
+    intended = model._read(table) if run else _host.read_absorbed(table, None, {})
     own_seed = run.seed if run else None
     notes = []
     if model.n_rep > 1:
         notes.append(f"Of {model.n_rep} splits, the one nearest the reported median is audited.")
     if run and run.specification:
-        fit, own = fit_model(data, run.specification, n_jobs=n_jobs), run.specification.own
+        fit, own = fit_model(intended, run.specification, n_jobs=n_jobs), run.specification.own
     else:
+        data = _host.read_data(table)
         seed = seed if own_seed is None else own_seed
         found = {role: _learners.learner(model, role, name, rep, seed) for role in ROLES}
         # The host records no loss for predictions that it did not make itself.
@@ -62,11 +63,14 @@ def _read_treatment(model: Any, j: int, seed: int, n_jobs: int | None) -> Analys
         fit=fit,
         learners=own,
         reported=(float(model.coef[j]), float(model.se[j])),
+        intended=intended,
         repetitions=model.all_coef[j].tolist(),
         unseeded=[
-            Learner.of(role, model.learner[role])
-            for role, learner in zip(ROLES, (own.m, own.l, own.g), strict=True)
-            if learner and own_seed is None and unset_seeds(model.learner.get(role))
+            tuned
+            for role, fitted in zip(ROLES, (own.m, own.l, own.g), strict=True)
+            if fitted and own_seed is None and role in model.learner
+            for tuned in [_learners.learner(model, role, name, rep, None)]
+            if tuned and unset_seeds(tuned.estimators[0])
         ],
         notes=notes,
     )

@@ -63,8 +63,8 @@ def nuisance_record(fit: Fit) -> dict[str, Any]:
     elements = sensitivity_elements(data, solution)
     return {
         "predictions": {
-            "ml_l": None if stage.l is None else stage.l.values[:, 0],
-            "ml_m": stage.own_m.values[:, 0],
+            "ml_l": None if stage.l is None else data.with_effects(data.y, stage.l.values[:, 0]),
+            "ml_m": data.with_effects(data.t, stage.own_m.values)[:, 0],
             "ml_g": g_hat,
         },
         "targets": {

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from econml.inference import BootstrapInference
+from scipy import sparse
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -41,7 +42,7 @@ class _UnitFolds:
 class _Resampler:
     """Refits an estimator on resamples of its units, drawn within strata."""
 
-    template: Any
+    original: Any
     data: dict[str, Any]
     basis: Array | None
     units: Indices
@@ -68,13 +69,13 @@ class _Resampler:
         return np.repeat(np.arange(len(self.units)), times[self.units])
 
     def _fit(self, rows: Indices, rng: np.random.Generator) -> Any:
-        replica, y = copy.deepcopy(self.template), self.data["Y"]
+        replica, y = copy.deepcopy(self.original._unfitted_copy()), self.data["Y"]
         replica.random_state = int(rng.integers(2**31 - 1))
         if not (isinstance(replica.cv, int) and replica.cv == 1):
             n_splits = check_cv(replica.cv).get_n_splits(y, y, self.units)
             replica.cv = _UnitFolds(max(n_splits, 2), self.strata, rng)
         resample = {name: values[rows] for name, values in self.data.items()}
-        return replica.fit(**resample, groups=self.units[rows], inference=None)
+        return replica._fit_resample(self.original, rows, **resample, groups=self.units[rows])
 
 
 class UnitBootstrap(BootstrapInference):
@@ -95,7 +96,7 @@ class UnitBootstrap(BootstrapInference):
             for name in ("X", "W", "sample_weight", "freq_weight", "sample_var")
             if options.get(name) is not None
         }
-        data = {name: np.asarray(values) for name, values in data.items()}
+        data = {k: v.tocsr() if sparse.issparse(v) else np.asarray(v) for k, v in data.items()}
         if options.get("groups") is None:
             units = np.arange(len(data["Y"]))
             labels = _host.strata(estimator, data["Y"], data["T"])
@@ -107,7 +108,7 @@ class UnitBootstrap(BootstrapInference):
         basis = estimator.ortho_learner_model_final_.basis(data.get("X"), len(units))
         if basis is not None:
             basis = basis / np.linalg.norm(basis, axis=0)
-        resampler = _Resampler(estimator._unfitted_copy(), data, basis, units, strata)
+        resampler = _Resampler(estimator, data, basis, units, strata)
         seeds = np.random.SeedSequence(estimator._seed).spawn(self._n_bootstrap_samples)
         self._est = _host.BootstrapEstimator(
             estimator, 0, self._n_jobs, self._verbose, False, self._bootstrap_type

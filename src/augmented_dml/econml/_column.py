@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from augmented_dml._nuisance.estimators import describe
-from augmented_dml._nuisance.learners import describe_role
 from augmented_dml.econml import _host
 from augmented_dml.econml._linear_dml import AugmentedLinearDML
-from augmented_dml.report.column import Column, Term, details
+from augmented_dml.report.column import Column, Term, details, models_note
 
 
 def columns(fit: Any) -> list[Column]:
@@ -26,7 +25,8 @@ def columns(fit: Any) -> list[Column]:
         suffixes += [
             f" × {name}" for name in (range(parts[-1].shape[2]) if names is None else names)
         ]
-    notes = ["A treatment's own row is its effect where every feature is zero."] * (len(parts) > 1)
+    lower, notes = _details(fit)
+    notes += ["A treatment's own row is its effect where every feature is zero."] * (len(parts) > 1)
     return [
         Column(
             str(outcome),
@@ -35,7 +35,7 @@ def columns(fit: Any) -> list[Column]:
                 for treatment, rows in zip(treatments, numbers, strict=True)
                 for suffix, row in zip(suffixes, rows, strict=True)
             ],
-            _details(fit),
+            lower,
             notes,
         )
         for outcome, numbers in zip(outcomes, np.concatenate(parts, axis=2).tolist(), strict=True)
@@ -52,21 +52,25 @@ def _numbers(fit: Any, name: str, shape: tuple[int, ...]) -> Any:
     return np.stack([coef, *rest], axis=-1)
 
 
-def _details(fit: Any) -> dict[str, str | int]:
-    score, sample = "partialling out", None
+def _details(fit: Any) -> tuple[dict[str, str | int], list[str]]:
+    """The column's lower part, and its notes."""
+    name, splits = type(fit).__name__, len(fit.models_y)
     learners = describe(fit.models_y[0][0]), describe(fit.models_t[0][0])
-    if isinstance(fit, AugmentedLinearDML):
-        score, sample = fit.score_type, fit._sample
-        if fit.pool_summary_ is not None:
-            roles = fit._specification([]).roles
-            learners = describe_role(roles.g), describe_role(roles.treatment_pool)
-    cached = _host.cached_values(fit)
-    return details(
-        type(fit).__name__,
-        score,
-        learners=learners,
-        rows=sample.rows if sample else cached and len(cached.Y),
-        clusters=sample.clusters if sample else (),
-        weighted=sample.weighted if sample else bool(cached and cached.sample_weight is not None),
-        splits=len(fit.models_y),
+    if not isinstance(fit, AugmentedLinearDML):
+        cached = _host.cached_values(fit)
+        rows, weighted = cached and len(cached.Y), bool(cached and cached.sample_weight is not None)
+        lower = details(name, "partialling out", rows=rows, weighted=weighted, splits=splits)
+        return lower, [models_note(*learners)]
+    if fit.pool_summary_ is not None:
+        learners = fit._specification([]).roles.described
+    record = fit._record
+    lower = details(
+        name,
+        fit.score_type,
+        rows=record.rows,
+        clusters=record.clusters,
+        fixed_effects=record.fixed_effects,
+        weighted=record.weighted,
+        splits=splits,
     )
+    return lower, [models_note(*learners), *record.notes]

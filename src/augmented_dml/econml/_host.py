@@ -22,8 +22,10 @@ __all__ = [
     "SensitivityParams",
     "cached_values",
     "check_fitted",
+    "control_shapes",
     "controls",
     "encode",
+    "encode_outcome",
     "features",
     "has_features",
     "inference",
@@ -42,6 +44,11 @@ def check_fitted(estimator: Any) -> None:
 def cached_values(estimator: Any) -> Any:
     """The data and nuisances that ``cache_values=True`` keeps, or None."""
     return getattr(estimator, "_cached_values", None)
+
+
+def control_shapes(estimator: Any) -> list[Any]:
+    """The shapes of a row of X and of W, each None if the fit did not get it."""
+    return [estimator._d_x, estimator._d_w]
 
 
 def has_features(estimator: Any) -> bool:
@@ -65,9 +72,14 @@ def encode(estimator: Any, Y: Any, T: Any) -> tuple[Array, Array]:
         T = estimator.transformer.transform(
             np.reshape(T, (-1, 1)) if estimator.discrete_treatment else T
         )
+    return encode_outcome(estimator, Y), np.asarray(T, dtype=float)
+
+
+def encode_outcome(estimator: Any, Y: Any) -> Array:
+    """The outcome as numbers."""
     if estimator.discrete_outcome:
         Y = estimator.outcome_transformer.transform(np.ravel(Y))[:, None]
-    return np.asarray(Y, dtype=float), np.asarray(T, dtype=float)
+    return np.asarray(Y, dtype=float)
 
 
 def treatment_columns(estimator: Any, t: Array, *, warn: bool = True) -> tuple[Indices, Array]:

@@ -4,8 +4,8 @@ import copy
 import inspect
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,31 +13,62 @@ from econml.dml import LinearDML
 from econml.dowhy import DoWhyWrapper
 from econml.inference import BootstrapInference
 
-from augmented_dml._core.data import Array, Data, cluster_codes, normalise_weights
+from augmented_dml._core.absorption import Factors, absorb, lost_effects
+from augmented_dml._core.data import (
+    Array,
+    Data,
+    Indices,
+    Predictions,
+    cluster_codes,
+    normalise_weights,
+    take,
+)
 from augmented_dml._core.identification import check_data, check_treatment_model
 from augmented_dml._core.scores import PARTIALLING_OUT, OutcomeMode, Score, ScoreName, resolve_score
-from augmented_dml._core.solver import alignment
-from augmented_dml._engine.fit import Specification, fit_model
+from augmented_dml._core.solver import LOST_DIRECTIONS, alignment
+from augmented_dml._engine.fit import Fit, Specification, fit_model
 from augmented_dml._nuisance.estimators import RandomState, draw_seed
 from augmented_dml._nuisance.first_stage import PoolMember
-from augmented_dml._nuisance.folds import Folds, pack_folds
+from augmented_dml._nuisance.folds import Folds, pack_folds, unpack_folds
 from augmented_dml._nuisance.learners import Pool, pool_learners
 from augmented_dml._progress import progress
 from augmented_dml._state import all_or_nothing
+from augmented_dml._tables.beside import check_order, read_factors
 from augmented_dml.econml import _host, _options
 from augmented_dml.econml._bootstrap import UnitBootstrap
 from augmented_dml.econml._final_stage import FinalStage
-from augmented_dml.econml._first_stage import FoldStage, Nuisances
+from augmented_dml.econml._first_stage import FoldStage
+from augmented_dml.econml._inputs import Controls, fingerprint, read_counts
 from augmented_dml.errors import AugmentedDMLWarning, DeclinedError, InputError
 from augmented_dml.report.pool import pool_table
 
 
-class _Sample(NamedTuple):
-    """What a table says about the data, which the fit does not keep."""
+@dataclass
+class _Record:
+    """What tables and the audit need to know of a fit. It holds no rows but the folds, as bits."""
 
-    rows: int
-    clusters: list[int]
-    weighted: bool
+    controls: Controls
+    rows: int = 0
+    clusters: Sequence[int] = ()
+    weighted: bool = False
+    fixed_effects: Sequence[str] = ()
+    notes: list[str] = field(default_factory=list)
+    pools: dict[tuple[object, ...], Sequence[PoolMember]] = field(default_factory=dict)
+    packed_splits: list[Any] = field(default_factory=list)
+    fingerprint: bytes = b""
+
+
+@dataclass
+class _Rows:
+    """What a fit keeps of its rows while it runs, and afterwards only under ``cache_values``."""
+
+    factors: Factors
+    counts: Array | None
+    data: Data | None = None
+    tested: Indices | slice = field(default_factory=lambda: slice(None))
+    predictions: list[list[Predictions]] = field(default_factory=list)
+    replayed: list[Folds] = field(default_factory=list)
+    is_resample: bool = False
 
 
 class AugmentedLinearDML(LinearDML):
@@ -79,6 +110,9 @@ class AugmentedLinearDML(LinearDML):
     >>> print(model.fit(sample.y, sample.t, W=sample.x).ate().round(1))
     0.5
     """
+
+    _models_nuisance: list[list[Any]]
+    _cached_values: Any
 
     def __init__(
         self,
@@ -163,52 +197,60 @@ class AugmentedLinearDML(LinearDML):
         groups: Any = None,
         cache_values: bool = False,
         inference: Any = "auto",
+        fixed_effects: Any = None,
     ) -> "AugmentedLinearDML":
         """Estimate the model, as ``LinearDML.fit`` does. A failure keeps the previous fit.
 
-        ``groups`` keeps clusters within folds and, under our scores, clusters the inference.
+        Parameters
+        ----------
+        groups : (n,), optional
+            Keeps clusters within folds and, under our scores, clusters the inference.
+        fixed_effects : array, frame or list of arrays, optional
+            Labels, such as the unit's and the period's. The first is the default of ``groups``.
         """
+        arrays = {"X": X, "W": W, "sample_weight": sample_weight, "freq_weight": freq_weight}
+        arrays |= {"sample_var": sample_var, "groups": groups}
+        if self._check_options() != PARTIALLING_OUT:
+            for name in ("sample_weight", "freq_weight", "sample_var", "groups"):
+                check_order(name, arrays[name], [Y, T, X, W])
+            check_order("fixed_effects", fixed_effects, [Y, T, X, W])
+        rows = _Rows(read_factors(fixed_effects, len(Y)), read_counts(freq_weight, len(Y)))
+        return self._fit(Y, T, arrays, Controls.of(X, W), rows, cache_values, inference)
+
+    def _fit(
+        self,
+        Y: Any,
+        T: Any,
+        arrays: dict[str, Any],
+        controls: Controls,
+        rows: _Rows,
+        cache_values: bool,
+        inference: Any,
+    ) -> "AugmentedLinearDML":
         with all_or_nothing(self), progress("Fitting"):
             self._method = self._check_options()
-            if not self._delegates:
+            self._record, self._rows = _Record(controls), rows
+            if self._delegates:
+                _check_hosts_score(rows.factors, arrays["groups"])
+            else:
                 self._seed = draw_seed(copy.deepcopy(self.random_state))
-                if freq_weight is not None:
-                    _check_counts(freq_weight, len(Y))
-                if sample_weight is not None:
-                    sample_weight = normalise_weights(sample_weight, len(Y), freq_weight)
-            elif groups is not None:
-                warnings.warn(
-                    "Under 'partialling out', as in LinearDML, groups only shapes the folds and "
-                    "the standard errors ignore it. The other scores cluster them.",
-                    AugmentedDMLWarning,
-                    stacklevel=2,
-                )
-            clustered = groups is not None and not self._delegates
-            self._sample = _Sample(
-                len(Y) if freq_weight is None else int(np.sum(freq_weight)),
-                (cluster_codes(groups).max(axis=0) + 1).tolist() if clustered else [],
-                sample_weight is not None,
-            )
-            self._splits: list[Folds] = []
-            self._pools: dict[tuple[object, ...], Sequence[PoolMember]] = {}
-            super().fit(
-                Y,
-                T,
-                X=X,
-                W=W,
-                sample_weight=sample_weight,
-                freq_weight=freq_weight,
-                sample_var=sample_var,
-                groups=groups,
-                cache_values=cache_values,
-                inference=inference,
-            )
+                if rows.factors and arrays["groups"] is None:
+                    arrays["groups"] = next(iter(rows.factors.values()))
+                if (weights := arrays["sample_weight"]) is not None:
+                    arrays["sample_weight"] = normalise_weights(weights, len(Y), rows.counts)
+            self._record.weighted = arrays["sample_weight"] is not None
+            super().fit(Y, T, **arrays, cache_values=cache_values, inference=inference)
             self._had_pool = self.pool is not None
-            # As bits, the folds cost a byte or two for each row.
-            self._packed_splits = [pack_folds(folds, len(Y)) for folds in self._splits]
             if not cache_values:
-                self._splits = []
+                self._rows = _Rows({}, None)
         return self
+
+    def _fit_resample(self, original: "AugmentedLinearDML", rows: Indices, **arrays: Any) -> Any:
+        """Fit to some of the rows of a fit in progress, with its categories and fixed effects."""
+        factors = {name: codes[rows] for name, codes in original._rows.factors.items()}
+        own = _Rows(factors, read_counts(arrays.get("freq_weight"), len(rows)), is_resample=True)
+        Y, T, controls = arrays.pop("Y"), arrays.pop("T"), original._record.controls
+        return self._fit(Y, T, {"sample_weight": None} | arrays, controls, own, False, None)
 
     def refit_final(self, *, inference: Any = "auto") -> "AugmentedLinearDML":
         """Refit the final stage on cached values.
@@ -226,17 +268,18 @@ class AugmentedLinearDML(LinearDML):
         with all_or_nothing(self):
             if not self._method.fits_g or cached is None or is_bootstrap or self._same_features():
                 return super().refit_final(inference=inference)
-            if not isinstance(self._tested_rows, slice):
+            if not isinstance(self._rows.tested, slice):
                 raise DeclinedError(
                     "New features need a new estimate of g, and the folds left rows out of the "
                     "cache. Call fit again."
                 )
             names = ("X", "W", "sample_weight", "freq_weight", "sample_var", "groups")
-            data = {name: getattr(cached, name) for name in names}
-            self._replay = iter(self._splits)
-            self.fit(cached.Y, cached.T, **data, cache_values=True, inference=inference)
-            del self._replay
-        return self
+            arrays = {name: getattr(cached, name) for name in names}
+            splits = [*map(unpack_folds, self._record.packed_splits)]
+            rows = _Rows(self._rows.factors, self._rows.counts, replayed=splits)
+            return self._fit(
+                cached.Y, cached.T, arrays, self._record.controls, rows, True, inference
+            )
 
     def _same_features(self) -> bool:
         X, n = self._cached_values.X, len(self._cached_values.Y)
@@ -258,7 +301,8 @@ class AugmentedLinearDML(LinearDML):
 
     def _specification(self, folds: Folds) -> Specification:
         learners = _options.learners(self, self._method, self._seed)
-        return Specification(self._method, learners, folds, pool_learners(self.pool, self._seed))
+        pool = pool_learners(self.pool, self._seed)
+        return Specification(self._method, learners, folds, pool, self._seed)
 
     def _fit_nuisances(
         self,
@@ -270,60 +314,103 @@ class AugmentedLinearDML(LinearDML):
         sample_weight: Any = None,
         groups: Any = None,
     ) -> tuple[Any, ...]:
+        record, rows = self._record, self._rows
         y, t = _host.encode(self, Y, T)
         n = len(y)
-        x = _host.controls(X, W, n)
-        weights = None if sample_weight is None else np.ravel(sample_weight).astype(float)
         columns = t.reshape(n, t.size // n)
         self._t_kept, self._t_expand = _host.treatment_columns(
             self, columns, warn=not self._delegates
         )
-        data = Data(y, columns[:, self._t_kept], x, weights=weights)
+        plain = Data(
+            y,
+            columns[:, self._t_kept],
+            record.controls.matrix(X, W, n),
+            weights=None if sample_weight is None else np.ravel(sample_weight).astype(float),
+            counts=rows.counts,
+            layout=record.controls.layout,
+        )
+        clusters = None if groups is None else cluster_codes(groups)
+        data = absorb(replace(plain, clusters=clusters), rows.factors, groups)
+        record.rows = n if rows.counts is None else int(rows.counts.sum())
         if self._delegates:
-            check_data(data)
+            if data.absorbed is not None:
+                warnings.warn(lost_effects(data), AugmentedDMLWarning, stacklevel=2)
+            check_data(plain)
             return super()._fit_nuisances(Y, T, X, W, Z, sample_weight=sample_weight, groups=groups)
 
-        replay = getattr(self, "_replay", None)
-        rng = self._random_state
-        folds = next(replay) if replay else _options.draw_folds(self, rng, Y, T, X, W, groups)
-        self._splits.append(folds)
-        clusters = None if groups is None else cluster_codes(groups)
-        data = replace(data, basis=self._ortho_learner_model_final.basis(X, n), clusters=clusters)
+        split, rng = len(rows.predictions), self._random_state
+        replayed = rows.replayed[split:]
+        folds = replayed[0] if replayed else _options.draw_folds(self, rng, Y, T, X, W, groups)
+        data = replace(data, basis=self._ortho_learner_model_final.basis(X, n))
         fit = fit_model(data, self._specification(folds), n_jobs=self.n_jobs, keep_models=True)
-        stages = [fit.refit(outcome).stage for outcome in y.reshape(n, -1).T]
-        for outcome, stage in zip(self.cate_output_names(), stages, strict=True):
-            self._pools[outcome, len(self._splits) - 1] = stage.members
-        self._tested_rows = fit.fitter.rows
+        fits = [fit.refit(outcome) for outcome in y.reshape(n, -1).T]
+        stages = [each.stage for each in fits]
+        record.fingerprint = record.fingerprint or fingerprint(plain)
+        self._keep(fits)
 
-        models = [FoldStage(stages, fold, self._t_kept) for fold in range(len(folds))]
+        controls = Controls(data.layout)
+        models = [FoldStage(stages, k, self._t_kept, controls) for k in range(len(folds))]
         scores = [
-            model.score(y[i], t[i], W=x[i], sample_weight=None if weights is None else weights[i])
+            model.test_scores(
+                data.x[i], y[i], t[i], None if data.weights is None else data.weights[i]
+            )
             for model, (_, i) in zip(models, folds, strict=True)
         ]
-        nuisances = Nuisances.of(y, data.t, [stage.predictions for stage in stages])
-        by_role = tuple(map(list, zip(*scores, strict=True)))
-        return nuisances, models, np.arange(n)[self._tested_rows], by_role
+        # The host would average predictions over splits, so it gets none; see ``_fit_final``.
+        return (y,), models, np.arange(n)[rows.tested], tuple(map(list, zip(*scores, strict=True)))
+
+    def _keep(self, fits: list[Fit]) -> None:
+        """Record one split, which has a fit for each outcome."""
+        record, rows, data = self._record, self._rows, fits[0].data
+        for outcome, fit in zip(self.cate_output_names(), fits, strict=True):
+            record.pools[outcome, len(rows.predictions)] = fit.stage.members
+            for note in (note for note in fit.notes if note not in record.notes):
+                record.notes.append(note)
+                if note in fit.stage.notes and not rows.is_resample:
+                    warnings.warn(note, AugmentedDMLWarning, stacklevel=2)
+        record.clusters, record.fixed_effects = data.cluster_counts, data.fixed_effects
+        record.packed_splits.append(pack_folds(fits[0].specification.folds, len(data.y)))
+        rows.tested = fits[0].fitter.rows
+        rows.data = take(replace(data, x=None), rows.tested)
+        rows.predictions.append([take(fit.stage.predictions, rows.tested) for fit in fits])
 
     def _fit_final(self, Y: Any, T: Any, **arrays: Any) -> None:
         if self._delegates:
             t = np.asarray(T, dtype=float)
             m_hat = t - arrays["nuisances"][1]
             t, m_hat = (values.reshape(len(t), -1)[:, self._t_kept] for values in (t, m_hat))
+            weights = np.ones(len(t))
+            for name in ("sample_weight", "freq_weight"):
+                weights = weights * (1 if arrays[name] is None else np.ravel(arrays[name]))
+            data = Data(Y, t, weights=weights)
+            check_treatment_model(data, m_hat)
         else:
-            nuisances = Nuisances(*arrays["nuisances"])
-            t, m_hat = nuisances.t, nuisances.m_hat
-            self._ortho_learner_model_final.restore(self._t_expand, np.shape(T)[1:])
-            # The host drops untested rows from everything but the groups.
-            if arrays["groups"] is not None:
-                arrays["groups"] = arrays["groups"][self._tested_rows]
-        weights = np.ones(len(t))
-        for name in ("sample_weight", "freq_weight"):
-            weights = weights * (1 if arrays[name] is None else np.ravel(arrays[name]))
-        data = Data(Y, t, weights=weights)
-        check_treatment_model(t, m_hat)
-        tau = alignment(data, m_hat)
+            data, arrays["nuisances"] = self._solve(Y, T, arrays["X"], arrays["sample_var"])
+            m_hat = np.mean([split[0].m_hat for split in self._rows.predictions], axis=0)
+        tau = alignment(data, data.with_effects(data.t, m_hat))
         self.alignment_ = float(tau[0]) if len(tau) == 1 else tau
         super()._fit_final(Y, T, **arrays)
+
+    def _solve(self, Y: Any, T: Any, X: Any, sample_var: Any) -> tuple[Data, tuple[Array, ...]]:
+        """Solve each split on its own. Returns the data, and the splits' mean residuals."""
+        final, rows = self._ortho_learner_model_final, self._rows
+        assert rows.data is not None
+        data = replace(rows.data, y=_host.encode_outcome(self, Y), within_variance=sample_var)
+        median = self.mc_agg == "median"
+        final.solve(data, X, rows.predictions, self._t_expand, np.shape(T)[1:], median=median)
+        if final.has_lost_directions:
+            if rows.is_resample:
+                raise InputError(LOST_DIRECTIONS)
+            warnings.warn(LOST_DIRECTIONS, AugmentedDMLWarning, stacklevel=2)
+        by_split = (final.residuals(data, X, own, r) for r, own in enumerate(rows.predictions))
+        residuals = tuple(np.mean(each, axis=0) for each in zip(*by_split, strict=True))
+        self._models_nuisance = [
+            [stage.followed_by(final, split) for stage in stages]
+            for split, stages in enumerate(self._models_nuisance)
+        ]
+        if self._cached_values is not None:
+            self._cached_values = self._cached_values._replace(nuisances=residuals)
+        return data, residuals
 
     def _unfitted_copy(self) -> "AugmentedLinearDML":
         """The same options, and the same treatment levels, without the fit."""
@@ -360,21 +447,25 @@ class AugmentedLinearDML(LinearDML):
         }
 
     @property
-    def residuals_(self) -> tuple[Array, Array, Any, Any]:
-        """(Y − ĝ − θ̂(X)·m̂, T − m̂, X, W), from cached values.
+    def notes_(self) -> list[str]:
+        """What the fit absorbed, dropped or replaced. ``summary`` shows them too."""
+        return [*self._record.notes]
 
-        Under ADML, the regression of the first on the second returns the fitted effect.
-        """
-        cached = getattr(self, "_cached_values", None)
-        if self._delegates or cached is None:
-            return super().residuals_
-        residuals = self._ortho_learner_model_final.residuals(cached.nuisances, cached.X)
-        return (*residuals, cached.X, cached.W)
+    def summary(self, *args: Any, **kwargs: Any) -> Any:
+        """The host's summary, with any fixed effects and notes under it."""
+        summary = super().summary(*args, **kwargs)
+        absorbed = ", ".join(self._record.fixed_effects)
+        lines = [f"Fixed effects: {absorbed}"] * bool(absorbed) + self.notes_
+        if lines and summary is not None:
+            # The host prints this text into HTML as it is.
+            lines = [line.replace("<", "‹").replace(">", "›") for line in lines]
+            summary.extra_txt = "\n".join([summary.extra_txt or "", *lines])
+        return summary
 
     @property
     def pool_summary_(self) -> pd.DataFrame | None:
         """Each pool member's out-of-fold losses and role; None without a pool."""
-        return pool_table(self._pools, ["outcome", "repetition"])
+        return pool_table(self._record.pools, ["outcome", "repetition"])
 
     @property
     def dowhy(self) -> Any:
@@ -385,7 +476,16 @@ class AugmentedLinearDML(LinearDML):
         return DoWhyWrapper(stand_in)
 
 
-def _check_counts(freq_weight: Any, n: int) -> None:
-    normalise_weights(freq_weight, n)
-    if np.any(np.mod(np.asarray(freq_weight, dtype=float), 1)):
-        raise InputError("freq_weight must hold whole counts. Put other weights in sample_weight.")
+def _check_hosts_score(factors: Factors, groups: Any) -> None:
+    if factors:
+        raise DeclinedError(
+            "'partialling out' is LinearDML itself, which has no fixed effects. Leave score_type "
+            "at 'ADML'."
+        )
+    if groups is not None:
+        warnings.warn(
+            "Under 'partialling out', as in LinearDML, groups only shapes the folds and the "
+            "standard errors ignore it. The other scores cluster them.",
+            AugmentedDMLWarning,
+            stacklevel=2,
+        )

@@ -1,5 +1,6 @@
 """EconML's options for folds and models, as the engine's folds and learners."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -58,13 +59,13 @@ def learners(model: Any, score: Score, seed: int) -> Learners:
     l = role("model_y", discrete=model.discrete_outcome)
     g = []
     if model.model_g is not None:
-        g = role("model_g", discrete=False)
+        g = [replace(each, is_for_g=True) for each in role("model_g", discrete=False)]
     elif score.fits_g:
         g = [regressor_twin(learner, seed) for learner in l]
     for found, discrete, remedy in (
         (m, model.discrete_treatment, "Set discrete_treatment=True, or use a regressor."),
         (l, model.discrete_outcome, "Set discrete_outcome=True, or use a regressor."),
-        (g, False, "It is fitted to Y − θT, so use a regressor."),
+        (g * (model.model_g is not None), False, "It is fitted to Y − θT, so use a regressor."),
     ):
         if not discrete and any(learner.classifies for learner in found):
             raise InputError(f"{found[0].name} is a classifier. {remedy}")

@@ -26,13 +26,20 @@ class Column:
     notes: Sequence[str] = ()
 
 
+def models_note(outcome: str, treatment: str) -> str:
+    """The learners, whose names are too long for a column."""
+    if outcome == treatment:
+        return f"Both models: {outcome}."
+    return f"Outcome model: {outcome}; treatment model: {treatment}."
+
+
 def details(
     estimator: str,
     score: str,
     *,
-    learners: tuple[str, str],
     rows: int | None,
     clusters: Sequence[int] = (),
+    fixed_effects: Sequence[str] = (),
     weighted: bool = False,
     splits: int = 1,
 ) -> dict[str, str | int]:
@@ -40,8 +47,7 @@ def details(
     return {
         "Estimator": estimator,
         "Score": score,
-        "Outcome model": learners[0],
-        "Treatment model": learners[1],
+        "Fixed effects": ", ".join(fixed_effects),
         "Weighted": "yes" * weighted,
         "Splits": splits,
         "Clusters": clusters[0] if len(clusters) == 1 else " by ".join(f"{c:,}" for c in clusters),

@@ -1,12 +1,31 @@
 """The audit's words and tables, which every view renders."""
 
-from augmented_dml.report.records import EffectAudit, Finding, Measure
-from augmented_dml.report.text import Section, number
+from augmented_dml.report.records import (
+    ERROR_FINDINGS,
+    LOST_EFFECTS,
+    EffectAudit,
+    Finding,
+    Measure,
+)
+from augmented_dml.report.text import Section, grouped, number
 
 SCOPE = (
     "This audit compares the models that were tried. It does not test for unmeasured confounding, "
     "and a challenger that predicts better can still be further from the causal effect."
 )
+
+MORE = "For the losses, other scores and every check, ask for detail=True (--detail)."
+_MEASURES = {
+    LOST_EFFECTS: "share of rows",
+    **dict.fromkeys(ERROR_FINDINGS, "ratio of errors"),
+    "little treatment variation": "share of variance",
+    "poor overlap": "share of rows",
+    "a few rows carry the variance": "effective rows",
+    "the response bends": "p-value",
+    "the effect varies": "p-value",
+    "negative weights": "their size",
+    "unseeded learners": "move in standard errors",
+}
 
 
 def with_se(effect: EffectAudit, estimate: float, se: float) -> str:
@@ -19,16 +38,33 @@ def title(effect: EffectAudit) -> str:
     return f"Effect of {effect.treatment} on {effect.outcome}"
 
 
+def leading(effect: EffectAudit) -> list[Finding]:
+    """The findings that come before the move."""
+    return [f for f in effect.findings if f.name in (LOST_EFFECTS, *ERROR_FINDINGS)]
+
+
+def further(effect: EffectAudit) -> list[Finding]:
+    """The other findings that fired."""
+    return [finding for finding in effect.findings if finding not in leading(effect)]
+
+
 def headline(effect: EffectAudit) -> list[str]:
-    """The verdict's reasons in a few sentences, then any notes on the data."""
+    """The heading's reasons, in a few sentences."""
     move, unit = effect.move, effect.reported.se
     start = number(effect.reproduced.estimate, unit)
-    sentences = [
+    sentences = [finding.message for finding in leading(effect)]
+    if not _is_reproduced(effect):
+        sentences.append(
+            f"You reported {number(effect.reported.estimate, unit)}; this split gives {start}."
+        )
+    sentences.append(
         f"With a challenger, a pool of more flexible models, the estimate goes from {start} to "
         f"{number(effect.challenger.estimate, unit)}: a move of {number(move.size, unit)} in "
         f"units of {effect.outcome}, or {abs(move.in_ses):.1f} reported standard errors."
-    ]
+    )
     noise = f"The move's own standard error is {number(move.paired_se, unit)}"
+    if any(finding.name == LOST_EFFECTS for finding in effect.findings):
+        return [*sentences, f"{noise}."]
     sentences.append(
         {
             "sensitive": f"{noise}, so chance does not explain it.",
@@ -36,48 +72,84 @@ def headline(effect: EffectAudit) -> list[str]:
             "no sensitivity found": f"{noise}; it is not both significant and material.",
         }[effect.verdict]
     )
-    if not _is_reproduced(effect):
-        sentences.insert(
-            0,
-            f"You reported {number(effect.reported.estimate, unit)}; this split gives {start}.",
-        )
     beaten = [f"{m.model} model, mostly along {m.control}" for m in effect.models if m.beaten]
     if beaten:
         sentences.append(f"The challenger beats your {', and your '.join(beaten)}.")
-    return sentences + [f"Note: {note}" for note in effect.setup.notes]
+    return sentences
 
 
 def advice(effect: EffectAudit) -> str:
     """What the next step's code is for."""
-    if effect.verdict == "no sensitivity found" and "sensitivity" in effect.next_step:
+    if effect.verdict == "no sensitivity found" and not effect.findings:
         return "Next, bound what an unmeasured confounder could do."
-    return "Next, refit with a pool of learners and report that estimate beside yours."
+    then = ", and act on the findings" * bool(effect.findings)
+    return f"Next, report the challenger's estimate beside yours{then}."
 
 
 def _is_reproduced(effect: EffectAudit) -> bool:
     return abs(effect.reported.estimate - effect.reproduced.estimate) < 1e-3 * effect.reported.se
 
 
-def sections(effect: EffectAudit, seed: int, versions: dict[str, str]) -> list[Section]:
+def sections(
+    effect: EffectAudit, seed: int, versions: dict[str, str], *, detail: bool
+) -> list[Section]:
     """The report's tables, in order."""
-    return [
-        _setup(effect, seed, versions),
-        Section(
-            "Which model moves it",
-            "Your score with each pairing of models; standard errors are in brackets.",
-            ("", "Your outcome model", "Challenger's outcome model"),
-            [
-                (label, *(with_se(effect, cell.estimate, cell.se) for cell in cells))
-                for label, cells in (
-                    ("Your treatment model", effect.cells[:2]),
-                    ("Challenger's treatment model", effect.cells[2:]),
-                )
-            ],
+    tables = [_setup(effect, seed, versions, detail=detail), _columns(effect)]
+    if detail:
+        tables += [_cells(effect), *_losses(effect), *_stress(effect)]
+    return [table for table in tables if table.rows]
+
+
+def _setup(effect: EffectAudit, seed: int, versions: dict[str, str], *, detail: bool) -> Section:
+    setup = effect.setup
+    rows: list[tuple[str, ...]] = [
+        (
+            "Reported (standard error)",
+            with_se(effect, effect.reported.estimate, effect.reported.se),
         ),
+        (
+            "Challenger (standard error)",
+            with_se(effect, effect.challenger.estimate, effect.challenger.se),
+        ),
+        ("Estimator", f"{setup.estimator} ({setup.origin}), {setup.score}"),
+        ("Treatment learner", setup.treatment_learner),
+        ("Outcome learner", setup.outcome_learner),
+        ("Rows", f"{setup.rows:,}{', weighted' if setup.weighted else ''}, in {setup.folds} folds"),
+        ("Clusters", " by ".join(f"{count:,}" for count in setup.clusters) or "none"),
+        ("Fixed effects", ", ".join(setup.fixed_effects)),
+        ("Controls", "" if setup.columns else ", ".join(setup.controls)),
+        ("Seed", str(seed)),
+        ("Versions", ", ".join(f"{name} {v}" for name, v in versions.items()) * detail),
+    ]
+    return Section("What was fitted", "", (), [row for row in rows if row[1]])
+
+
+def _columns(effect: EffectAudit) -> Section:
+    rows = grouped((c.name, c.role, c.read_as) for c in effect.setup.columns)
+    return Section("How the columns were read", "", ("Role", "Columns", "Read as"), rows)
+
+
+def _cells(effect: EffectAudit) -> Section:
+    labels = "Your treatment model", "Challenger's treatment model"
+    return Section(
+        "Which model moves it",
+        "Estimates under your score, with each pairing of models.",
+        ("", "Your outcome model", "Challenger's outcome model"),
+        [
+            (label, *(number(cell.estimate, effect.reported.se) for cell in cells))
+            for label, cells in zip(labels, (effect.cells[:2], effect.cells[2:]), strict=True)
+            if cells
+        ],
+    )
+
+
+def _losses(effect: EffectAudit) -> list[Section]:
+    of_t, of_y = (model.rmse / 10 for model in effect.models)
+    return [
         Section(
             "How well each model predicts",
             "Root mean squared error out of fold, and the control behind most of the difference.",
-            ("Model", "Yours", "Challenger's", "Beaten", "Control"),
+            ("Model", "Your error", "Challenger's error", "Beaten", "Control"),
             [
                 (
                     m.model,
@@ -92,25 +164,28 @@ def sections(effect: EffectAudit, seed: int, versions: dict[str, str]) -> list[S
         Section(
             "The challenger's pool",
             "Root mean squared error for the treatment (m) and the outcome less the effect (g).",
-            ("Learner", "m", "g", "Role"),
+            ("Learner", "Error for m", "Error for g", "Role"),
             [
                 (
                     member.learner,
-                    number(member.treatment_rmse, effect.models[0].rmse / 10),
-                    ""
-                    if member.outcome_rmse is None
-                    else number(member.outcome_rmse, effect.models[1].rmse / 10),
+                    number(member.treatment_rmse, of_t),
+                    "" if member.outcome_rmse is None else number(member.outcome_rmse, of_y),
                     member.role,
                 )
                 for member in effect.pool
             ],
         ),
+    ]
+
+
+def _stress(effect: EffectAudit) -> list[Section]:
+    return [
         Section(
             "Your learners under each score",
             "Only the g modes survive a wrong treatment model, and scores that agree prove "
-            "nothing: two wrong models mislead them all alike. The bias terms are those of "
-            "partialling out, with the challenger standing in for the truth.",
-            (),
+            "nothing: two wrong models mislead them all alike. Each bias takes the challenger's "
+            "models for the truth.",
+            ("", "Estimate (standard error)"),
             [_measure(effect, score) for score in effect.scores]
             + [_measure(effect, term, "Bias ") for term in effect.bias_terms],
         ),
@@ -122,31 +197,12 @@ def sections(effect: EffectAudit, seed: int, versions: dict[str, str]) -> list[S
             [_measure(effect, measure) for measure in effect.stability],
         ),
         Section(
-            "Separate findings",
-            "These do not change the verdict.",
-            ("Check", "Result", "Value (threshold)", "Detail"),
+            "Every check",
+            "",
+            ("Check", "Result", "Measure", "Detail"),
             [_check(check) for check in effect.checks],
         ),
     ]
-
-
-def _setup(effect: EffectAudit, seed: int, versions: dict[str, str]) -> Section:
-    setup = effect.setup
-    reproduced = number(effect.reproduced.estimate, effect.reported.se)
-    rows: list[tuple[str, ...]] = [
-        ("Reported", with_se(effect, effect.reported.estimate, effect.reported.se)),
-        ("Reproduced", reproduced + ("" if _is_reproduced(effect) else ", not exactly")),
-        ("Challenger", with_se(effect, effect.challenger.estimate, effect.challenger.se)),
-        ("Estimator", f"{setup.estimator} ({setup.origin}), {setup.score}"),
-        ("Treatment learner", setup.treatment_learner),
-        ("Outcome learner", setup.outcome_learner),
-        ("Rows", f"{setup.rows:,}{', weighted' if setup.weighted else ''}, in {setup.folds} folds"),
-        ("Clusters", " by ".join(f"{count:,}" for count in setup.clusters) or "none"),
-        ("Controls", ", ".join(setup.controls)),
-        ("Seed", str(seed)),
-        ("Versions", ", ".join(f"{name} {version}" for name, version in versions.items())),
-    ]
-    return Section("What was fitted", "", (), rows)
 
 
 def _measure(effect: EffectAudit, measure: Measure, prefix: str = "") -> tuple[str, ...]:
@@ -165,7 +221,8 @@ def _measure(effect: EffectAudit, measure: Measure, prefix: str = "") -> tuple[s
 def _check(check: Finding) -> tuple[str, ...]:
     if check.value is None:
         return check.name, "not run", "", check.message
-    figures = f"{check.value:.3g} ({check.threshold:.3g})"
+    measure = _MEASURES.get(check.name, "value")
+    figures = f"{measure} {check.value:.3g}, threshold {check.threshold:.3g}"
     if check.fired:
         return check.name, "found", figures, f"{check.message} {check.next_step}"
     return check.name, "not found", figures, ""

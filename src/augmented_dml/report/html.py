@@ -40,12 +40,14 @@ def render(template: str, **values: Any) -> str:
     return environment.get_template(f"{template}.html.jinja").render(**values)
 
 
-def page(audit: AuditRecord, *, whole: bool = True) -> str:
+def page(audit: AuditRecord, *, whole: bool = True, detail: bool = False) -> str:
     """The audit's whole document, or only the part to show in a notebook."""
     from augmented_dml.report import plots
 
     def plot(name: str, effect: EffectAudit, height: float) -> str:
         return picture(partial(getattr(plots, name), effect), height)
 
-    title = f"Audit: {audit.verdict}"
-    return render("audit", audit=audit, content=content, picture=plot, whole=whole, title=title)
+    title = f"Audit: {audit.heading}"
+    return render(
+        "audit", audit=audit, content=content, picture=plot, whole=whole, title=title, detail=detail
+    )

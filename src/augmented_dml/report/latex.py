@@ -43,12 +43,13 @@ def _table(section: Section) -> list[str]:
     ]
 
 
-def fragment(audit: AuditRecord) -> str:
+def fragment(audit: AuditRecord, *, detail: bool) -> str:
     """The verdict, its reasons and the tables."""
     lines = []
     for effect in audit.effects:
-        lines.append(f"\\subsection*{{{escape(content.title(effect))}: {effect.verdict}}}")
-        lines += [escape(" ".join(content.headline(effect))), ""]
-        for section in content.sections(effect, audit.seed, audit.versions):
+        lines.append(f"\\subsection*{{{escape(content.title(effect))}: {escape(effect.heading)}}}")
+        words = [*content.headline(effect), *(f.message for f in content.further(effect))]
+        lines += [escape(" ".join([*words, *effect.setup.notes])), ""]
+        for section in content.sections(effect, audit.seed, audit.versions, detail=detail):
             lines += _table(section)
     return "\n".join([*lines, escape(content.SCOPE), ""])

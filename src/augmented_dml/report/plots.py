@@ -58,7 +58,13 @@ def residuals(effect: EffectAudit, ax: Axes) -> Axes:
 
 
 def response(effect: EffectAudit, ax: Axes) -> Axes:
-    """The outcome's residual against the treatment's, with the challenger's slope."""
+    """The outcome's residual against the treatment's, with the challenger's slope.
+
+    A binary treatment has no such picture, and the axis is left blank.
+    """
+    if not effect.response:
+        ax.set_axis_off()
+        return ax
     at = np.array([point.treatment for point in effect.response])
     means, errors = [p.outcome for p in effect.response], [_Z * p.se for p in effect.response]
     ax.errorbar(at, means, yerr=errors, linestyle="", markersize=4, label="bin means", **_YOURS)

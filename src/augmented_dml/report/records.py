@@ -5,6 +5,12 @@ from typing import Literal, get_args
 
 Verdict = Literal["sensitive", "inconclusive", "no sensitivity found"]
 
+# The findings that lead the report when they fire.
+LOST_EFFECTS = "lost fixed effects"
+IGNORED_CLUSTERS = "ignored clusters"
+UNDERSTATED = "overfitting understates the error"
+ERROR_FINDINGS = (IGNORED_CLUSTERS, UNDERSTATED)
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -29,6 +35,15 @@ class Move:
 
 
 @dataclass(frozen=True)
+class ColumnReading:
+    """How one of a table's columns was read."""
+
+    name: str
+    role: str
+    read_as: str
+
+
+@dataclass(frozen=True)
 class Setup:
     """What was fitted."""
 
@@ -43,6 +58,8 @@ class Setup:
     weighted: bool
     controls: tuple[str, ...]
     notes: tuple[str, ...]
+    fixed_effects: tuple[str, ...]
+    columns: tuple[ColumnReading, ...]
 
 
 @dataclass(frozen=True)
@@ -147,8 +164,22 @@ class EffectAudit:
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        """The separate checks that fired."""
-        return tuple(check for check in self.checks if check.fired)
+        """The separate checks that fired, the gravest first."""
+        fired = (check for check in self.checks if check.fired)
+        return tuple(
+            sorted(fired, key=lambda c: (c.name != LOST_EFFECTS, c.name not in ERROR_FINDINGS))
+        )
+
+    @property
+    def heading(self) -> str:
+        """The verdict and the findings in one line, led by what a referee most needs to know."""
+        names = [finding.name for finding in self.findings]
+        if LOST_EFFECTS in names:
+            return f"{self.verdict}, because it lost its fixed effects"
+        others = [name for name in names if name not in ERROR_FINDINGS]
+        lead = ["the reported standard error is too small"] * (len(others) < len(names))
+        ruling = [self.verdict] * (self.verdict != "no sensitivity found" or not names)
+        return "; ".join([*lead, *ruling, *others])
 
     @property
     def weakest_model(self) -> ModelCheck:
@@ -172,6 +203,11 @@ class AuditRecord:
     def verdict(self) -> Verdict:
         """``"sensitive"``, ``"inconclusive"`` or ``"no sensitivity found"``."""
         return self._worst.verdict
+
+    @property
+    def heading(self) -> str:
+        """The verdict together with the findings that fired."""
+        return self._worst.heading
 
     @property
     def verdicts(self) -> dict[str, Verdict]:

@@ -30,23 +30,25 @@ def grid(section: Section) -> Table:
     return table
 
 
-def _parts(audit: AuditRecord) -> Iterator[RenderableType | list[str]]:
+def _parts(audit: AuditRecord, *, detail: bool) -> Iterator[RenderableType | list[str]]:
     for effect in audit.effects:
-        yield line(f"{content.title(effect)}: {effect.verdict}", _STYLES[effect.verdict])
+        yield line(f"{content.title(effect)}: {effect.heading}", _STYLES[effect.verdict])
         yield line(" ".join(content.headline(effect)))
-        for finding in effect.findings:
+        for finding in content.further(effect):
             yield line(f"Also found: {finding.name}. {finding.message}")
+        for note in effect.setup.notes:
+            yield line(f"Note: {note}")
         yield ""
         yield line(content.advice(effect))
         yield effect.next_step.split("\n")
-        for section in content.sections(effect, audit.seed, audit.versions):
+        for section in content.sections(effect, audit.seed, audit.versions, detail=detail):
             yield ""
             yield line(section.title, "bold")
             if section.caption:
                 yield line(section.caption, "dim")
             yield grid(section)
         yield ""
-    yield line(content.SCOPE, "dim")
+    yield line(content.SCOPE + (not detail) * f" {content.MORE}", "dim")
 
 
 class _Terminal(Console):
@@ -60,9 +62,9 @@ def terminal() -> Console:
     return _Terminal()
 
 
-def show(audit: AuditRecord, console: Console) -> None:
+def show(audit: AuditRecord, console: Console, *, detail: bool) -> None:
     """Print the report."""
-    for part in _parts(audit):
+    for part in _parts(audit, detail=detail):
         if isinstance(part, list):
             # Code is never wrapped, so that it can be pasted.
             for code in part:
@@ -71,9 +73,9 @@ def show(audit: AuditRecord, console: Console) -> None:
             console.print(part)
 
 
-def plain_text(audit: AuditRecord) -> str:
+def plain_text(audit: AuditRecord, *, detail: bool) -> str:
     """The report without colour."""
-    return uncoloured(lambda console: show(audit, console))
+    return uncoloured(lambda console: show(audit, console, detail=detail))
 
 
 def uncoloured(write: Callable[[Console], object], width: int = 100) -> str:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -36,3 +37,11 @@ def joined(names: list[str]) -> str:
 def counted(count: int, noun: str) -> str:
     """Such as ``1 split`` or ``2,000 rows``."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def grouped(readings: Iterable[tuple[str, str, str]]) -> list[tuple[str, ...]]:
+    """Rows of (role, columns, how they were read), from each column's (name, role, how)."""
+    names: dict[tuple[str, str], list[str]] = {}
+    for name, role, how in readings:
+        names.setdefault((role, how), []).append(name)
+    return [(role, ", ".join(some), how) for (role, how), some in names.items()]

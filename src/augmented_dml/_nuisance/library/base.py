@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_array, check_random_state
 
 from augmented_dml._core.data import Array, Indices
+from augmented_dml._nuisance.sampling import sample_rows
 
 # Rows on which controls are ranked, and the number of quantile bins that rank them.
 _SCREENING_ROWS = 5000
@@ -27,15 +29,19 @@ class LibraryRegressor(RegressorMixin, BaseEstimator):
     def __init__(self, random_state: int | None = None) -> None:
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "LibraryRegressor":
-        """Fit to the rows that have weight."""
-        x, y = _as_matrix(X), np.asarray(y, dtype=float)
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> "LibraryRegressor":
+        """Fit to the rows that have weight. Samples and held-out rows keep ``groups`` whole."""
+        y = np.asarray(y, dtype=float)
+        self.n_features_in_, self.read_ = np.shape(X)[1], _worth_reading(X, y, self.max_controls)
+        x = _as_matrix(X, self.read_)
         w = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
         if not w.all():
+            groups = None if groups is None else groups[w > 0]
             x, y, w = x[w > 0], y[w > 0], w[w > 0]
         w = w / w.mean()
         rng = check_random_state(self.random_state)
-        self.n_features_in_ = x.shape[1]
         self.y_mean_ = np.average(y, weights=w)
         self.y_scale_ = np.sqrt(np.average((y - self.y_mean_) ** 2, weights=w))
 
@@ -50,17 +56,17 @@ class LibraryRegressor(RegressorMixin, BaseEstimator):
         y = (y - self.y_mean_) / self.y_scale_
         self.limits_ = y.min() - _OVERSHOOT * np.ptp(y), y.max() + _OVERSHOOT * np.ptp(y)
         if len(self.columns_) > self.max_controls:
-            rows = subsample(len(y), _SCREENING_ROWS, rng)
+            rows = sample_rows(len(y), _SCREENING_ROWS, rng, groups)
             kept = relevant(x[rows][:, self.columns_], y[rows], w[rows], self.max_controls)
             self.columns_ = self.columns_[kept]
         x = x[:, self.columns_]
         self.x_mean_, self.x_scale_ = x.mean(axis=0), x.std(axis=0)
-        self._fit((x - self.x_mean_) / self.x_scale_, y, w, rng)
+        self._fit((x - self.x_mean_) / self.x_scale_, y, w, rng, groups)
         return self
 
     def predict(self, X: Any) -> Array:
         """Predict the target."""
-        x = _as_matrix(X)
+        x = _as_matrix(X, self.read_)
         if not self.y_scale_:
             return np.full(len(x), self.y_mean_)
         x = (self._completed(x)[:, self.columns_] - self.x_mean_) / self.x_scale_
@@ -72,21 +78,34 @@ class LibraryRegressor(RegressorMixin, BaseEstimator):
             return x
         return np.hstack([np.where(missing, self.fill_, x), missing[:, self.incomplete_]])
 
-    def _fit(self, x: Array, y: Array, w: Array, rng: np.random.RandomState) -> None:
+    def _fit(self, x: Array, y: Array, w: Array, rng: np.random.RandomState, groups: Any) -> None:
         raise NotImplementedError
 
     def _predict(self, x: Array) -> Array:
         raise NotImplementedError
 
 
-def _as_matrix(x: Any) -> Array:
-    dense = x.toarray() if hasattr(x, "toarray") else x
-    return check_array(dense, dtype=float, ensure_all_finite="allow-nan")
+def _worth_reading(x: Any, y: Array, count: int) -> Indices | None:
+    """Of a sparse matrix, the columns most correlated with y. Only those are made dense."""
+    if not sparse.issparse(x):
+        return None
+    squares = np.ravel(x.power(2).sum(axis=0)) - np.ravel(x.sum(axis=0)) ** 2 / len(y)
+    scores = (x.T @ (y - y.mean())) ** 2 / squares.clip(min=1e-12)
+    return np.sort(np.argsort(-scores, kind="stable")[:count])
 
 
-def subsample(n: int, size: int, rng: np.random.RandomState) -> Indices:
-    """All rows, or ``size`` random ones if there are more."""
-    return np.arange(n) if n <= size else np.sort(rng.choice(n, size, replace=False))
+def _as_matrix(x: Any, columns: Indices | None) -> Array:
+    if columns is not None:
+        x = sparse.csc_array(x)[:, columns].toarray()
+    return check_array(x, dtype=float, ensure_all_finite="allow-nan")
+
+
+def fold_labels(n: int, count: int, rng: np.random.RandomState, groups: Any) -> Indices:
+    """A random fold for each row, the same within a group if there are enough groups."""
+    codes = None if groups is None else np.unique(groups, return_inverse=True)[1]
+    if codes is None or codes.max() == 0:
+        return rng.permutation(n) % min(count, n)
+    return rng.permutation(codes.max() + 1)[codes] % count
 
 
 def relevant(x: Array, y: Array, w: Array, count: int) -> Indices:

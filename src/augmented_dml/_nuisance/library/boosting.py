@@ -1,15 +1,20 @@
 """The library's boosted trees, alone or on another learner's residuals."""
 
+from typing import Any
+
 import numpy as np
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.utils.validation import has_fit_parameter
 
 from augmented_dml._core.data import Array
 from augmented_dml._nuisance.estimators import Estimator
-from augmented_dml._nuisance.library.base import LibraryRegressor
+from augmented_dml._nuisance.library.base import LibraryRegressor, fold_labels
 
 _MIN_ROWS = 60
 _LARGE = 10_000
+# scikit-learn 1.6 insists on choosing them itself.
+_TAKES_HELD_OUT_ROWS = has_fit_parameter(HistGradientBoostingRegressor, "X_val")
 
 
 class Boosting(LibraryRegressor):
@@ -24,10 +29,10 @@ class Boosting(LibraryRegressor):
         self.base = base
         self.random_state = random_state
 
-    def _fit(self, x: Array, y: Array, w: Array, rng: np.random.RandomState) -> None:
+    def _fit(self, x: Array, y: Array, w: Array, rng: np.random.RandomState, groups: Any) -> None:
         self.base_ = self.trees_ = None
         if self.base is not None:
-            self.base_ = clone(self.base).fit(x, y, sample_weight=w)
+            self.base_ = clone(self.base).fit(x, y, sample_weight=w, groups=groups)
             y = y - self.base_.predict(x)
         if len(y) < _MIN_ROWS:
             return
@@ -41,7 +46,13 @@ class Boosting(LibraryRegressor):
             validation_fraction=0.1 if large else 0.15,
             n_iter_no_change=8,
             random_state=rng.randint(2**31 - 1),
-        ).fit(x, y, sample_weight=None if (w == 1).all() else w)
+        )
+        if groups is not None and _TAKES_HELD_OUT_ROWS:
+            out = fold_labels(len(y), 10 if large else 7, rng, groups) == 0
+            held_out = {"X_val": x[out], "y_val": y[out], "sample_weight_val": w[out]}
+            trees.fit(x[~out], y[~out], None if (w == 1).all() else w[~out], **held_out)
+        else:
+            trees.fit(x, y, sample_weight=None if (w == 1).all() else w)
         if trees.validation_score_[-1] > trees.validation_score_[0] * (1 - 0.005):
             self.trees_ = trees
 

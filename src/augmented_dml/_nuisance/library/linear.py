@@ -1,13 +1,14 @@
 """The library's linear learner."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lasso_path
 
 from augmented_dml._core.data import Array
-from augmented_dml._nuisance.library.base import LibraryRegressor
+from augmented_dml._nuisance.library.base import LibraryRegressor, fold_labels
 
 _PENALTIES = 25
 _FOLDS = 4
@@ -18,13 +19,17 @@ class SparseLinear(LibraryRegressor):
 
     max_controls = 1000
 
-    def _fit(self, x: Array, y: Array, w: Array, rng: np.random.RandomState) -> None:
+    def __init__(self, ridge: bool = True, random_state: int | None = None) -> None:
+        self.ridge = ridge
+        self.random_state = random_state
+
+    def _fit(self, x: Array, y: Array, w: Array, rng: np.random.RandomState, groups: Any) -> None:
         n, p = x.shape
         self.centre_ = w @ x / n
         x, y = (x - self.centre_) * np.sqrt(w)[:, None], y * np.sqrt(w)
         depth = 1e-3 if n > 2 * p else 3e-2
         alphas = max(np.abs(x.T @ y).max() / n, 1e-12) * np.geomspace(1, depth, _PENALTIES)
-        fold = rng.permutation(n) % min(_FOLDS, n)
+        fold = fold_labels(n, _FOLDS, rng, groups)
         losses = sum(
             (
                 (y[fold == k, None] - x[fold == k] @ _paths(x[fold != k], y[fold != k], alphas))
@@ -32,7 +37,9 @@ class SparseLinear(LibraryRegressor):
             ).sum(axis=0)
             for k in np.unique(fold)
         )
-        self.coef_ = _paths(x, y, alphas)[:, np.argmin(losses)]
+        self.coef_ = _paths(x, y, alphas)[
+            :, np.argmin(np.asarray(losses)[: None if self.ridge else _PENALTIES])
+        ]
 
     def _predict(self, x: Array) -> Array:
         return (x - self.centre_) @ self.coef_

@@ -1,12 +1,14 @@
 """The library's learner for smooth surfaces."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import linalg
 
 from augmented_dml._core.data import Array, Indices
-from augmented_dml._nuisance.library.base import LibraryRegressor, subsample
+from augmented_dml._nuisance.library.base import LibraryRegressor
+from augmented_dml._nuisance.sampling import sample_rows
 
 _KNOTS = 8
 _INTERACTING = 10
@@ -70,7 +72,7 @@ class _Kernel:
 
     @classmethod
     def of(cls, x: Array, metric: Array, rng: np.random.RandomState) -> "_Kernel":
-        centres = x[subsample(len(x), _CENTRES, rng)] @ metric
+        centres = x[sample_rows(len(x), _CENTRES, rng, None)] @ metric
         values, vectors = np.linalg.eigh(_gaussian(centres, centres))
         kept = values > 1e-7 * values[-1]
         return cls(metric, centres, vectors[:, kept] / np.sqrt(values[kept]))
@@ -102,8 +104,8 @@ class SmoothSurface(LibraryRegressor):
 
     max_controls = 30
 
-    def _fit(self, x: Array, y: Array, w: Array, rng: np.random.RandomState) -> None:
-        rows = subsample(len(y), _TUNING_ROWS, rng)
+    def _fit(self, x: Array, y: Array, w: Array, rng: np.random.RandomState, groups: Any) -> None:
+        rows = sample_rows(len(y), _TUNING_ROWS, rng, groups)
         xs, ys, ws = x[rows], y[rows], w[rows]
         p = x.shape[1]
         splines = (_Spline.of(xs, column) for column in range(p))

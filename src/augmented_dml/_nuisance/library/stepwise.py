@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy import linalg
 from scipy.special import expit
 
 from augmented_dml._core.data import Array
-from augmented_dml._nuisance.library.base import LibraryRegressor, subsample
+from augmented_dml._nuisance.library.base import LibraryRegressor
+from augmented_dml._nuisance.sampling import sample_rows
 
 # Terms are chosen on at most this many rows; coefficients and thresholds use all.
 _SEARCH_ROWS = 6000
@@ -191,11 +192,11 @@ class Stepwise(LibraryRegressor):
 
     max_controls = 20
 
-    def _fit(self, x: Array, y: Array, w: Array, rng: np.random.RandomState) -> None:
+    def _fit(self, x: Array, y: Array, w: Array, rng: np.random.RandomState, groups: Any) -> None:
         margin = _EXTRAPOLATION * np.ptp(x, axis=0)
         self.bounds_ = x.min(axis=0) - margin, x.max(axis=0) + margin
         x, root = np.asfortranarray(x), np.sqrt(w)
-        rows = subsample(len(y), _SEARCH_ROWS, rng)
+        rows = sample_rows(len(y), _SEARCH_ROWS, rng, groups)
         xs = np.asfortranarray(x[rows])
         search = _Search(xs, y[rows], root[rows])
         while len(search.terms) < _MAX_TERMS and search.step():

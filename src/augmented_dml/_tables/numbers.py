@@ -1,0 +1,143 @@
+"""Numbers as people write them. What could mean two things is refused."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from augmented_dml._core.data import Array
+from augmented_dml._tables.cells import Cells
+from augmented_dml._tables.options import Reading, option
+from augmented_dml.errors import InputError
+
+FLAGS = {
+    **dict.fromkeys(("true", "yes", "y", "treated", "treatment"), 1.0),
+    **dict.fromkeys(("false", "no", "n", "control", "untreated", "not treated"), 0.0),
+}
+# Whole numbers, if a point separates their thousands; with one point, decimals otherwise.
+GROUPED = r"[-+]?(0|[1-9]\d{0,2}(\.\d{3})*)"
+# Digits with separators, a sign, a currency or a percent sign: a number in somebody's notation.
+_NUMBER_LIKE = r"[-+(<>'\s$€£¥]*(?:[a-z]{3} )?[.,]?\d[\d.,'’_\s]*(?:e[-+]?\d+)?[-)\s%$€£¥]*"
+_WITH_UNIT = r"^(-?)\s*([$€£¥]|[a-z]{3} |)\s*([-+]?[.,]?\d[\d.,'’\s]*?)\s*([^\d\s.,'’-]\D*|)$"
+_MISSING_CODE = r"-9+|-9+[78]|-?9{2,}|9{2,}[78]|-?9{2,}\.9+|-?([78])\1{2,}"
+# With more distinct values than this, text that holds numbers is not a list of categories.
+_FEW_VALUES = 10
+
+
+def parse_numbers(
+    cells: Cells, reading: Reading, *, has_unit: bool, point_is_decimal: Callable[[bool], bool]
+) -> tuple[Array, str] | None:
+    """The column's numbers and how they were read, or None if it is text.
+
+    ``point_is_decimal`` is asked where only the rest of the table can tell, and is told whether
+    some values have no point.
+    """
+    text, how = cells.text.str.replace("−", "-"), "numbers"
+    if has_unit:
+        text, unit = _without_unit(cells, text)
+        how += f", in {unit}" * bool(unit)
+    if reading.thousands:
+        mark = {" ": r"\s", "'": "['’]"}.get(reading.thousands, re.escape(reading.thousands))
+        is_grouped = text.str.fullmatch(rf"[-+]?\d{{1,3}}({mark}\d{{3}})+([.,]\d+)?")
+        text = text.mask(is_grouped, text.str.replace(mark, "", regex=True))
+        how += f", with {reading.thousands!r} between thousands" * bool(is_grouped.any())
+    elif reading.decimal is None and text.str.fullmatch(GROUPED).all():
+        pointed = text.str.contains(".", regex=False)
+        if pointed.any() and not point_is_decimal(not pointed.all()):
+            raise InputError(
+                f"In column {cells.name!r}, the point of {cells.first(pointed)} may be a decimal "
+                f"point or may separate thousands. Say {option('decimal', '.')} or "
+                f"{option('thousands', '.')}."
+            )
+    if reading.decimal_mark == ",":
+        how += ", with decimal commas" * bool(text.str.contains(",", regex=False).any())
+        # Swapping the marks makes a point unreadable.
+        text = text.str.translate(str.maketrans(",.", ".,"))
+    values = pd.to_numeric(text, errors="coerce")
+    if values.notna().all():
+        # Python's own parser is exact to the last digit, where pandas' is not.
+        return cells.on_rows(text.to_numpy().astype(float)), how
+    _refuse_mixture(cells, values.isna(), reading)
+    return None
+
+
+def _without_unit(cells: Cells, text: pd.Series) -> tuple[pd.Series, str]:
+    parts = text.str.extract(_WITH_UNIT)
+    units = (parts[1].str.strip() + parts[3]).fillna("")
+    kinds = units.str.removesuffix("s")
+    if len(found := kinds[units != ""].unique()) > 1:
+        raise InputError(
+            f"Column {cells.name!r} mixes units, as in {cells.first(kinds == found[0])} and "
+            f"{cells.first(kinds == found[1])}. Convert them to one."
+        )
+    return (parts[0] + parts[2]).fillna(text), max(units, key=len)
+
+
+def _refuse_mixture(cells: Cells, unread: pd.Series, reading: Reading) -> None:
+    """Return if the column is text. Refuse it if it is numbers, of which some cannot be read."""
+    name, text = cells.name, cells.text
+    parts = text.str.extract(_WITH_UNIT)
+    has_unit = unread & ((parts[1] + parts[3]).fillna("") != "")
+    like = text.str.fullmatch(_NUMBER_LIKE)
+    amounts = parts[2][has_unit | ~unread].nunique()
+    is_measured = amounts > _FEW_VALUES and cells.share(has_unit | ~unread) > 0.5
+    if not is_measured and cells.share(like | ~unread) < 0.5 and (~unread).sum() < _FEW_VALUES:
+        return
+    value = text[unread.idxmax()]
+    remedy = (
+        f"Correct it, or if it means a missing value, say {option('missing', value[:60])}. If the "
+        f"column holds categories, say {option('categorical', name)}."
+    )
+    if has_unit[unread.idxmax()]:
+        remedy = (
+            f"To read the number without its unit, say {option('units', name)}. If the column "
+            f"holds categories, say {option('categorical', name)}."
+        )
+    elif "," in value and reading.decimal_mark == ".":
+        thousands = f", with {option('thousands', '.')} for any points" * ("." in value)
+        remedy = (
+            f"If commas separate thousands, say {option('thousands', ',')}. For decimal commas, "
+            f"say {option('decimal', ',')}{thousands}."
+        )
+    elif marks := re.findall(r"\d([.'’\s])\d{3}(?!\d)", value):
+        mark = marks[0].replace("’", "'") if marks[0].strip() else " "
+        remedy = f"If that mark separates thousands, say {option('thousands', mark)}."
+    elif "." in value and reading.decimal_mark == ",":
+        remedy = "Its point is no decimal mark under --decimal ','. Leave that option out."
+    raise InputError(
+        f"Column {name!r} holds numbers, but {cells.first(unread)} cannot be read as one. {remedy}"
+    )
+
+
+def without_codes(name: Any, values: Array, codes: list[str]) -> tuple[Array, str]:
+    """The values without the codes for a missing one. One that looks like such a code is refused.
+
+    A code is a run of nines or the like that stands apart: it is the only negative value, or it
+    lies further from the others than they lie from each other.
+    """
+    stated = pd.to_numeric(pd.Series(codes, dtype=object), errors="coerce").dropna().to_numpy()
+    is_code = np.isin(values, stated)
+    how = f", with {', '.join(f'{v:g}' for v in np.unique(values[is_code]))} as missing"
+    values = np.where(is_code, np.nan, values)
+    if "none" not in codes and (suspect := _suspect(values[~np.isnan(values)])) is not None:
+        raise InputError(
+            f"Column {name!r} holds {suspect:.10g}, first in data row "
+            f"{np.argmax(values == suspect) + 1}, which looks like a code for a missing value. If "
+            f"it is one, say {option('missing', f'{name}={suspect:.10g}')}; if it is a real value, "
+            f"say {option('missing', f'{name}=none')}."
+        )
+    return values, how * bool(is_code.any())
+
+
+def _suspect(values: Array) -> float | None:
+    found: list[float] = []
+    for extreme in (np.min, np.max):
+        while len(values) and re.fullmatch(_MISSING_CODE, f"{extreme(values):.10g}"):
+            found.append(float(extreme(values)))
+            values = values[values != found[-1]]
+    if not found or not len(values) or (low := values.min()) == (high := values.max()):
+        return None
+    apart = (c for c in found if c < 0 <= low or max(low - c, c - high) > high - low)
+    return next(apart, None)
