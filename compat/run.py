@@ -1,6 +1,6 @@
 """Builds the wheel, tests it in each supported environment, and writes the support table.
 
-Usage: python compat/run.py [--oldest-python python3.10] [environment ...]
+Usage: python compat/run.py [--oldest-python PATH] [--newest-python PATH] [environment ...]
 """
 
 import argparse
@@ -66,6 +66,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("environments", nargs="*", help=f"any of {', '.join(ENVIRONMENTS)}")
     parser.add_argument("--oldest-python", default=sys.executable, help="for the oldest hosts")
+    parser.add_argument("--newest-python", default=sys.executable, help="for all the others")
     settings = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
@@ -80,7 +81,7 @@ def main() -> int:
         shutil.copy(ROOT / "pyproject.toml", work / "project")
         rows = []
         for name in settings.environments or ENVIRONMENTS:
-            python = settings.oldest_python if name == "oldest" else sys.executable
+            python = settings.oldest_python if name == "oldest" else settings.newest_python
             rows.append(test_in(name, python, wheel, work, uv))
             print(*rows[-1], sep=" | ", flush=True)
 

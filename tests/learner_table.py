@@ -114,7 +114,7 @@ QUICK = {
     ],
     "binary": [
         LOGIT,
-        linear_model.LogisticRegressionCV(Cs=2, cv=2),
+        linear_model.LogisticRegressionCV(cv=2),
         LinearDiscriminantAnalysis(),
         QuadraticDiscriminantAnalysis(),
         GaussianNB(),

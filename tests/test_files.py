@@ -63,6 +63,11 @@ WRITERS = {
     "aligned.dat": lambda path: path.write_text(
         DATA.assign(town=DATA.town.map('"{}"'.format)).to_string(index=False)
     ),
+    "from R.txt": lambda path: DATA.to_csv(path, sep=" ", index_label=False, quoting=2),
+    "titled.dat": lambda path: path.write_text(
+        "# Effect of took on pay, by age and by town\n# " + DATA.to_csv(sep=" ", index=False)
+    ),
+    "two-line header.csv": lambda path: DATA.rename(columns={"age": "Age\n(years)"}).to_csv(path),
     "commas.dat": lambda path: DATA.to_csv(path, index=False),
     "index read back.csv": lambda path: DATA.rename_axis("Unnamed: 0").to_csv(path),
     "d.xlsx": workbook,
@@ -124,6 +129,9 @@ AMBIGUOUS = {
     "years": (*written("age", "{} years".format), "age", "--units age"),
     "dollars": (*written("pay", "${}".format), "pay", "--units pay"),
     "percent": (*written("age", "{}%".format), "age", "--units age"),
+    "rupees": (*written("pay", "Rs. {}".format), "pay", "--units pay"),
+    "square metres": (*written("age", "{} m2".format), "age", "--units age"),
+    "-1": (*coded(-1), "age", "--missing 'age=-1'"),
     "-999": (*coded(-999), "age", "--missing 'age=-999'"),
     "-9": (*coded(-9), "age", "--missing 'age=-9'"),
     "9999": (*coded(9999), "age", "--missing 'age=9999'"),
@@ -163,6 +171,10 @@ def test_dates_that_leave_no_doubt_are_read(spelling, tmp_path):
 @pytest.mark.parametrize(
     ("values", "options", "message"),
     [
+        ([*range(18, 70), 996, 999], {}, "holds 999"),
+        ([*range(18, 70), 996, 999], {"missing": 999}, "holds 996"),
+        (["2020-01-05", "2020-03-05", "1900-01-01"], {}, "code for a missing date"),
+        (["45k", "78000"], {"units": "age"}, "mixes units"),
         (["25/01/2020", "01/25/2020"], {}, "cannot be day first"),
         (
             [f"{k} {'years' if k % 2 else 'months'}" for k in range(20)],
@@ -171,20 +183,27 @@ def test_dates_that_leave_no_doubt_are_read(spelling, tmp_path):
         ),
     ],
 )
-def test_what_no_option_can_settle(values, options, message):
+def test_further_refusals(values, options, message):
     with pytest.raises(InputError, match=message):
         matrix(DATA.assign(age=np.resize(values, 80)), **options)
 
 
 def test_real_values_are_not_taken_for_codes():
     assert matrix(DATA.assign(age=DATA.age.mask(DATA.age > 67, 99)))[:, 2].max() == 99
+    for scale in ([-2, -1, 0, 1, 2, 3], [92, 95, 99], range(-9, 10)):
+        assert matrix(DATA.assign(age=np.resize(scale, 80)))[:, 2].min() == min(scale)
     assert matrix(coded(-999)[0], missing={"age": "none"})[0, 2] == -999
 
 
-def test_three_decimals_are_decimals_where_the_file_shows_it(tmp_path):
+def test_three_decimals_in_a_comma_separated_file_are_decimals(tmp_path):
     data = DATA.assign(pay=DATA.pay / 1000 + 1, age=DATA.age / 100)
-    data.to_csv(tmp_path / "d.tsv", sep="\t", float_format="%.3f")
-    assert matrix(tmp_path / "d.tsv") == pytest.approx(matrix(data))
+    data.to_csv(tmp_path / "d.csv", float_format="%.3f")
+    assert matrix(tmp_path / "d.csv") == pytest.approx(matrix(data))
+    written("pay", lambda v: f"{v:,}".replace(",", "."))[0].assign(age=data.age).to_csv(
+        tmp_path / "d.csv"
+    )
+    with pytest.raises(InputError, match="may separate thousands"):
+        matrix(tmp_path / "d.csv")
 
 
 def test_identifiers_stay_text(tmp_path):
@@ -261,3 +280,52 @@ def test_a_closed_pipe_is_no_verdict_and_heavy_readers_wait(tmp_path):
         process.stdout.close()
         assert b"output was closed" in process.stderr.read()
     assert process.returncode == 2
+
+
+def test_labels_that_are_typed_differently_are_one():
+    typed = DATA.town.copy()
+    typed[[0, 3, 1]] = ["old  town", "Old Town.", "Ｐort"]
+    assert np.array_equal(matrix(DATA.assign(town=typed)), CLEAN)
+
+
+def stata(path, labels, **columns):
+    DATA.assign(**columns).to_stata(path / "d.dta", write_index=False, value_labels=labels)
+    return path / "d.dta"
+
+
+@pytest.mark.parametrize(
+    ("labels", "remedy"),
+    [
+        (["Treatment group", "Control group"], None),
+        (["1. Yes", "2. No"], None),
+        (["Ja", "Nein"], "--yes Ja"),
+    ],
+)
+def test_a_labelled_treatment_never_gets_the_wrong_sign(labels, remedy, tmp_path):
+    path = stata(tmp_path, {"took": dict(enumerate(labels, 1))}, took=2 - DATA.took)
+    assert remedy is None or remedy in run(path).output
+    assert np.array_equal(matrix(path, yes="Ja" if remedy else ()), CLEAN)
+
+
+def test_a_third_answer_beside_yes_and_no(tmp_path):
+    took = (2 - DATA.took).mask(np.arange(80) < 2, 3)
+    path = stata(tmp_path, {"took": {1: "Yes", 2: "No", 3: "Not sure"}}, took=took)
+    assert "--missing 'took=3'" in run(path).output
+    assert np.array_equal(matrix(path, missing={"took": 3}, drop_missing=True), CLEAN[2:])
+
+
+def test_answers_that_only_sound_like_no_answer_are_kept(tmp_path):
+    towns = {7: "Never skips class", 8: "Some missing teeth", 9: "Declined offer"}
+    path = stata(tmp_path, {"town": towns}, town=np.arange(80) % 3 + 7)
+    assert matrix(path, drop_missing=True).shape == CLEAN.shape
+
+
+def test_a_code_is_found_however_the_number_is_written(tmp_path):
+    DATA.assign(town=np.resize([1.0, 2.0, 3.0, -999.0], 80)).to_csv(tmp_path / "d.csv")
+    options = {"categorical": "town", "missing": -999, "drop_missing": True}
+    assert len(matrix(tmp_path / "d.csv", **options)) == 60
+
+
+def test_a_row_of_totals_is_refused():
+    with pytest.raises(InputError, match="row of totals"):
+        matrix(pd.concat([DATA, DATA.sum(numeric_only=True).to_frame().T.assign(town="Total")]))

@@ -10,11 +10,12 @@ import sklearn
 from helpers import CUBIC, OLS, Spy, fit, frame_of, near
 from learner_table import EFFECTS, LOGIT, QUICK, RIDGE, AutoML, Chance, Squashed, rows, search
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import StackingRegressor, VotingRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LassoCV, Ridge
+from sklearn.linear_model import LassoCV, Ridge, RidgeCV
 from sklearn.model_selection import KFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
@@ -130,6 +131,51 @@ def test_a_learner_tunes_itself_on_whole_clusters(learner):
 def test_controls_in_any_units(host, scale):
     scaled = replace(LINE, x=LINE.x * np.where(np.arange(LINE.x.shape[1]) == 1, scale, 1))
     assert fit(host, scaled, OLS).theta == pytest.approx(fit(host, LINE, OLS).theta, rel=1e-6)
+
+
+@pytest.mark.parametrize("form", ["search", "sparse"])
+def test_units_inside_another_learner_and_in_a_sparse_matrix(form):
+    def effect(scale):
+        x = LINE.x * np.where(np.arange(LINE.x.shape[1]) == 1, scale, 1)
+        learner = search(OLS, fit_intercept=[True]) if form == "search" else OLS
+        return (
+            econml(learner, learner)
+            .fit(LINE.y, LINE.t, W=x if form == "search" else sparse.csr_matrix(x))
+            .ate()
+        )
+
+    assert effect(1e9) == pytest.approx(effect(1), rel=1e-3)
+
+
+class EitherTask(BaseEstimator):
+    """Like an AutoML class, it declares no kind and has both methods."""
+
+    def __init__(self, task="regression", cv=2):
+        self.task, self.cv = task, cv
+
+    def fit(self, X, y):
+        KFold(self.cv)
+        self.inner_ = sklearn.clone(OLS if self.task == "regression" else LOGIT).fit(X, y)
+        return self
+
+    def predict(self, X):
+        return self.inner_.predict(X)
+
+    def predict_proba(self, X):
+        return self.inner_.predict_proba(X)
+
+
+def test_a_learner_that_declares_no_kind_is_used_as_it_behaves():
+    s = datasets.make_binary(600, random_state=0)
+    data, roles = frame_of(s).assign(town=np.arange(600) % 50), {"outcome": "y", "treatment": "t"}
+    found, expected = (
+        estimate(data, **roles, cluster="town", model_y=g, model_t=m, splits=1).coef["t"]
+        for g, m in ((EitherTask(), EitherTask("classification")), (OLS, LOGIT))
+    )
+    assert found == pytest.approx(expected)
+    assert estimate(
+        data, **roles, cluster="town", model_y=RidgeCV(store_cv_results=True), model_t=OLS
+    )
 
 
 def test_a_pipeline_may_select_by_name(host):

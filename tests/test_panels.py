@@ -12,8 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-from augmented_dml import audit, audit_frame, datasets, estimate, reference
+from augmented_dml import audit, audit_frame, audit_predictions, datasets, estimate, reference
 from augmented_dml._core.absorption import absorb
 from augmented_dml._core.data import Data
 from augmented_dml._nuisance import rounds
@@ -106,7 +107,7 @@ def test_dummies_beside_clusters_are_absorbed(host, two_way):
 
 
 @pytest.mark.parametrize(
-    "form", ["category", "text", "number", "standardised", "sparse", "one left out"]
+    "form", ["category", "text", "number", "standardised", "sparse", "one left out", "sum to zero"]
 )
 def test_every_form_of_a_units_effect_is_absorbed(form, two_way):
     dml = pytest.importorskip("augmented_dml.econml").AugmentedLinearDML
@@ -118,6 +119,9 @@ def test_every_form_of_a_units_effect_is_absorbed(form, two_way):
         "standardised": (DUMMIES - DUMMIES.mean()) / DUMMIES.std(),
         "sparse": sparse.csr_matrix(DUMMIES),
         "one left out": DUMMIES.iloc[:, :-1],
+        "sum to zero": plain.join(
+            DUMMIES.filter(like="nr").iloc[:, :-1].sub(DUMMIES.iloc[:, -1], axis=0)
+        ),
     }[form]
     model = dml(**LINEAR, cv=5, random_state=0).fit(
         WAGES.lwage, WAGES.union, W=controls, groups=WAGES.nr
@@ -200,10 +204,57 @@ def test_a_static_panels_units_are_absorbed():
     assert "Fixed effects: group" in str(model)
 
 
-def test_a_classifier_gives_way_to_its_regressor():
+def test_a_classifier_is_joined_by_its_regressor():
     data = PANEL.assign(t=(S.t > 2) * 1.0, y=S.y - S.t + (S.t > 2))
     result = estimate(data, **TWO_WAY, model_y=QUADRATIC, model_t=LogisticRegression())
     assert near(result.coef, result.se, 1.0, max_se=0.1)
+    assert [name.split()[1] for name in result.pool_summary.learner[:2]] == [
+        "(LogisticRegression)",
+        "(Ridge)",
+    ]
+
+
+def cross_section():
+    """Only a logit is right, and one row has a dummy of its own."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=4000)
+    t = rng.binomial(1, 1 / (1 + np.exp(1 - 2 * x))) * 1.0
+    y, row = t + 2 * x**2 + rng.normal(size=4000), np.arange(4000)
+    return datasets.Sample(y, t, np.c_[x, row == 5], 1.0, None, None, row // 20)
+
+
+def test_a_rare_dummy_does_not_undo_a_right_classifier(host):
+    found = fit(host, cross_section(), OLS, LogisticRegression(), random_state=0)
+    assert near(found.theta, found.se, 1.0, max_se=0.12)
+
+
+def test_a_rare_dummy_does_not_switch_off_the_checks_of_a_cross_section():
+    data = frame_of(cross_section())
+    with pytest.raises(InputError, match="'x0' alone separates"):
+        estimate(data.assign(t=data.x0 > 0), **YT, **LINEAR, cluster="group")
+    found = audit_frame(data, outcome="y", treatment="t", cluster="group", **SMALL_POOL)
+    assert next(c for c in found.effects[0].checks if c.name == "poor overlap").value > 0
+
+
+@pytest.mark.parametrize("copy", [WAGES.nr, WAGES.nr.astype(str)], ids=["numbers", "digits"])
+def test_a_tables_copy_of_the_cluster_is_absorbed(copy, two_way):
+    roles = {"outcome": "lwage", "treatment": "union", "cluster": "nr", "categorical": "year"}
+    result = estimate(WAGES.assign(id=copy), **roles, **LINEAR)
+    assert is_two_way(result.coef["union"], result.se["union"], two_way)
+
+
+def test_one_treated_unit_is_refused():
+    with pytest.raises(InputError, match="changes in a single cluster"):
+        estimate(PANEL.assign(t=(S.groups == 3) & (S.periods > 2)), **TWO_WAY, **LINEAR)
+
+
+def test_fixed_effects_in_another_order_are_refused_and_an_index_is_read():
+    model = pytest.importorskip("augmented_dml.econml").AugmentedLinearDML(**RIGHT_G)
+    data = {"Y": PANEL.y, "T": PANEL.t, "W": S.x}
+    with pytest.raises(InputError, match="another order"):
+        model.fit(**data, fixed_effects={"unit": PANEL.group[::-1]})
+    model.fit(**data, fixed_effects=PANEL.set_index(["group", "period"]).index)
+    assert "Fixed effects: group, period" in str(model.summary())
 
 
 def test_singletons_are_dropped_and_counted():
@@ -272,6 +323,24 @@ class TestTheAudit:
         assert result.verdict != "sensitive"
         assert is_two_way(result.challenger.estimate, result.challenger.se, two_way)
 
+    @pytest.mark.parametrize("whole", [True, False])
+    @pytest.mark.parametrize("with_folds", [True, False])
+    def test_exported_predictions_are_judged_as_they_are(self, whole, with_folds):
+        fold = (pd.factorize(WAGES.nr)[0] if whole else np.arange(len(WAGES))) % 5
+        hats = {
+            name: cross_val_predict(OLS, DUMMIES, WAGES[column], cv=PredefinedSplit(fold))
+            for name, column in (("l_hat", "lwage"), ("m_hat", "union"))
+        }
+        data, roles = (
+            DUMMIES.join(WAGES[["lwage", "union", "nr"]]),
+            {"outcome": "lwage", "treatment": "union"},
+        )
+        hats |= {"fold": fold} if with_folds else {}
+        result = audit_predictions(data, **roles, cluster="nr", **hats, **self.OPTIONS)
+        own = reference.robinson(WAGES.lwage, WAGES.union, hats["l_hat"], hats["m_hat"])
+        assert result.reported.estimate == pytest.approx(own.theta)
+        assert ("lost its fixed effects" in result.heading) == whole
+
     def test_a_doubleml_fit_that_ignores_its_panel(self):
         data = static_panel()
         from doubleml import DoubleMLPLR
@@ -304,9 +373,7 @@ class TestTheAudit:
         assert is_two_way(result.reported.estimate, result.reported.se, two_way)
 
     @pytest.mark.parametrize(("starts", "fires"), [([2, 5, 8], True), ([5, 99], False)])
-    @pytest.mark.parametrize(
-        "periods", [{"fixed_effects": ["unit", "year"]}, {"categorical": "year"}]
-    )
+    @pytest.mark.parametrize("periods", [{"fixed_effects": ["unit", "year"]}, {}])
     def test_staggered_adoption(self, starts, fires, periods):
         unit, year = np.divmod(np.arange(900), 10)
         t = (year >= np.resize(starts, 90)[unit]) * 1.0

@@ -10,6 +10,10 @@ from sklearn.preprocessing import StandardScaler
 from augmented_dml._nuisance.estimators import describe
 from augmented_dml._nuisance.twins import as_regressor
 
+L1 = {"l1_ratio": 1}
+if linear_model.LogisticRegression().get_params().get("penalty") == "l2":
+    L1 = {"penalty": "l1"}
+
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize(
@@ -30,7 +34,7 @@ from augmented_dml._nuisance.twins import as_regressor
         (svm.SVC(C=2.0, probability=True), "SVR", {"C": 2.0}),
         (linear_model.LogisticRegression(C=2.0), "Ridge", {"alpha": 2.0}),
         (linear_model.LogisticRegression(C=np.inf), "LinearRegression", {}),
-        (linear_model.LogisticRegression(penalty="l1", solver="liblinear"), "LassoCV", {}),
+        (linear_model.LogisticRegression(**L1, solver="saga"), "LassoCV", {}),
         (
             make_pipeline(StandardScaler(), linear_model.LogisticRegressionCV()),
             "StandardScaler + RidgeCV",

@@ -63,11 +63,13 @@ def table(
         raise InputError("There is nothing to put in the table. Give a list of fits.")
     if digits is not None and not (isinstance(digits, Integral) and 0 <= digits <= 15):
         raise InputError(f"digits must be None or a whole number from 0 to 15, not {digits!r}.")
-    columns = {}
+    columns: dict[str, Column] = {}
     for title, fit in fits.items():
         by_outcome = _columns(fit)
         for column in by_outcome:
-            columns[f"{title} {column.outcome}" if len(by_outcome) > 1 else str(title)] = column
+            name = f"{title} {column.outcome}" if len(by_outcome) > 1 else str(title)
+            if columns.setdefault(name, column) is not column:
+                raise InputError(f"Two columns would be titled {name!r}. Give each its own title.")
     return Table(columns, digits, bool(stars))
 
 

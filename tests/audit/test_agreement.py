@@ -123,7 +123,7 @@ def test_the_heading_and_the_next_step_name_the_findings():
     assert "poor overlap" in repr(found).splitlines()[0]
     assert "# poor overlap: Keep the rows" in effect.next_step
     # The rows that it names are the many who could hardly have had the other treatment.
-    assert int(overlap.message.split("hold ")[1].split()[0]) < 185 / 2
+    assert int(overlap.message.split("(")[1].split()[0]) < 20
     assert "straight line" not in found.to_html(detail=True)
     assert effect.response == ()
 

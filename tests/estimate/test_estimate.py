@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import CUBIC, OLS, QUADRATIC, Spy, as_data, fit, folds_of, frame_of, near
-from scipy.stats import chi2
-from sklearn.compose import make_column_transformer
+from scipy.stats import f
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Lasso, LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -77,8 +77,8 @@ def test_splits_go_on_until_the_seed_hardly_matters():
     data = frame_of(datasets.make_smooth(200, random_state=0))
     options = YT | {"model_y": tree, "model_t": tree, "folds": 2}
     single, repeated = (
-        [estimate(data, **options, splits=splits, random_state=seed) for seed in range(8)]
-        for splits in (1, None)
+        [estimate(data, **options, splits=splits, random_state=seed) for seed in range(seeds)]
+        for splits, seeds in ((1, 40), (None, 8))
     )
     se = repeated[0].se["t"]
     assert np.std([r.coef["t"] for r in single]) > 0.4 * se
@@ -99,7 +99,7 @@ def test_a_learner_gets_the_frame_with_names_and_categories():
     model = make_pipeline(FunctionTransformer(lambda x: seen.append(x) or x), by_name, OLS)
     result = estimate(shops(), **YT, model_y=model, model_t=model)
     assert list(seen[0].columns) == ["x", "shop"]
-    assert "Shop 7" in seen[0]["shop"].cat.categories
+    assert "Shop 7" in set(seen[0]["shop"])
     assert result.coef["t"] == pytest.approx(estimate(shops(), **LINEAR).coef["t"], rel=1e-6)
 
 
@@ -148,7 +148,7 @@ def test_segments(gap):
     assert near(result.coef, result.se, [0.5, 0.5 + gap])
     cov = result.cov.to_numpy()
     wald = result.coef.diff().iloc[1] ** 2 / (cov[0, 0] + cov[1, 1] - 2 * cov[0, 1])
-    assert result.equality.loc["t", "p_value"] == pytest.approx(chi2.sf(wald, 1))
+    assert result.equality.loc["t", "p_value"] == pytest.approx(f.sf(wald, 1, 2999))
     assert (result.equality.loc["t", "p_value"] < 0.01) == bool(gap)
     assert "within each segment of side" in result.estimand
 
@@ -236,6 +236,8 @@ HALVES = np.arange(100), np.arange(100, 200)
     ("options", "message"),
     [
         ({"by": "x"}, "by needs 2 to 30 segments"),
+        ({"weights": "y"}, "cannot be the weights too"),
+        ({"weights": np.ones(200)}, "a column's name, not its values"),
         ({"by": "t"}, "cannot be the segments too"),
         ({"folds": 1}, "folds must be a whole number from 2"),
         ({"folds": [HALVES]}, "test every row once"),
@@ -251,3 +253,66 @@ HALVES = np.arange(100), np.arange(100, 200)
 def test_bad_options(options, message):
     with pytest.raises(InputError, match=message):
         estimate(shops(200), **LINEAR | options)
+
+
+def test_a_learner_gets_the_dtypes_that_it_was_written_for():
+    data, seen = shops(300), []
+    data["open"], data["staff"] = np.where(data.x > 0, "yes", "no"), np.arange(300) % 7
+    data["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(300) % 50, "D")
+    data["size"] = pd.Categorical(np.resize([3, 1, 2], 300), [3, 2, 1, 0], ordered=True)
+    text = make_column_selector(dtype_include=["object", "string"])
+    steps = make_column_transformer((OneHotEncoder(), text), ("passthrough", ["x"]))
+    model = make_pipeline(FunctionTransformer(lambda x: seen.append(x) or x), steps, OLS)
+    halves = np.arange(150), np.arange(150, 300)
+    result = estimate(data, **YT, model_y=model, model_t=OLS, folds=[halves, halves[::-1]])
+    pd.testing.assert_frame_equal(seen[-1], data.iloc[:150, 2:])
+    assert near(result.coef, result.se, 0.5, max_se=0.1)
+
+
+def test_a_learner_that_would_take_labels_for_amounts_is_refused():
+    data = shops(300).assign(shop=lambda d: pd.Categorical(d.shop.str[5:].astype(int)))
+    model = make_pipeline(make_column_transformer(("passthrough", ["x", "shop"])), OLS)
+    with pytest.raises(InputError, match="labels of 'shop' for amounts"):
+        estimate(data, **YT, model_y=model, model_t=model)
+    told = FunctionTransformer(
+        lambda x: (
+            np.eye(12)[x.shop.map({k: k for k in range(12)}).astype(int)]
+            + 0 * x.x.to_numpy()[:, None]
+        )
+    )
+    assert (
+        estimate(data, **YT, model_y=make_pipeline(told, OLS), model_t=OLS, splits=1).n_obs == 300
+    )
+
+
+def test_the_order_of_the_controls_does_not_change_the_folds():
+    one, other = (
+        estimate(shops(300), **LINEAR, controls=c) for c in (["x", "shop"], {"shop", "x"})
+    )
+    assert one.coef["t"] == pytest.approx(other.coef["t"], rel=SAME)
+
+
+def test_the_test_of_equality_holds_its_level_with_few_clusters():
+    def p_value(seed, segments):
+        data = pd.DataFrame(
+            np.random.default_rng(seed).normal(size=(600, 3)), columns=["y", "t", "x"]
+        )
+        data["town"], data["part"] = np.arange(600) // 40, np.arange(600) % segments
+        return estimate(data, **LINEAR, cluster="town", by="part", splits=1).equality.p_value["t"]
+
+    assert np.mean([p_value(seed, 10) < 0.05 for seed in range(60)]) <= 0.1
+    assert np.isnan(p_value(0, 20))
+
+
+def test_a_segment_has_its_own_robustness_and_may_be_called_na():
+    data = shops().assign(part=np.where(np.arange(3000) % 2, "NA", "EU"))
+    data["y"] += 10 * (data.part == "EU") * np.random.default_rng(1).normal(size=3000)
+    together = estimate(data, **LINEAR, by="part").sensitivity().robustness_value["NA"]
+    alone = estimate(data[data.part == "NA"], **LINEAR).sensitivity().robustness_value["t"]
+    assert together == pytest.approx(alone, rel=0.25)
+
+
+def test_a_segment_in_a_few_clusters_gets_a_note():
+    data = shops(600).assign(town=np.arange(600) % 40, rare=np.arange(600) % 40 < 3)
+    (note,) = estimate(data, **LINEAR, cluster="town", by="rare", splits=1).notes
+    assert "rare = True rests on the equivalent of" in note

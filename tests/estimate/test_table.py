@@ -14,7 +14,7 @@ from augmented_dml.cli import app
 from augmented_dml.errors import InputError
 
 S = datasets.make_varying(300, random_state=0)
-NAMES = ["<b>x</b>", "50%_a", "=1+1", "$a^$", "[bold]x", "_hidden", "@\\end{tabular}"]
+NAMES = ["<b>x</b>", "50%_a", "=1+1", "$a^$", "[bold]x", "_hidden", "≥65", "@\\end{tabular}"]
 
 
 def named(outcome="y", treatment="t"):
@@ -89,3 +89,13 @@ def test_the_command_gives_pythons_numbers(tmp_path, monkeypatch):
     assert float(saved["coef"]) == pytest.approx(result.coef["t"])
     assert (tmp_path / "t.tex").read_text() == table([result]).to_latex()
     assert CliRunner().invoke(app, words.replace("t.csv", "data.csv")).exit_code == 2
+
+
+def test_a_stock_fit_keeps_its_outcome_when_the_data_object_moves_on():
+    doubleml = pytest.importorskip("doubleml")
+    data = doubleml.DoubleMLData(frame_of(S), "y", "t", ["x0"])
+    first = doubleml.DoubleMLPLR(data, OLS, OLS).fit()
+    data.y_col = "x1"
+    assert table([first]).to_frame().outcome[0] == "y"
+    with pytest.raises(InputError, match="own title"):
+        table({1: first, "1": first})

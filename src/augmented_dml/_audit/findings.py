@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from augmented_dml._audit.challenge import Challenge
+from augmented_dml._core.data import Array, Data
 from augmented_dml._core.identification import is_binary
 from augmented_dml._core.linalg import orthonormal_span
 from augmented_dml._nuisance.crossfit import CrossFitter
@@ -23,6 +24,7 @@ EXTREME_SHARE = 0.25
 FEW_ROWS = 10
 UNDERSTATED_RATIO = 1.25
 NEGATIVE_WEIGHT = 0.02
+MAX_PERIODS = 60
 SEED_NOISE = 0.05
 # Enough rows to set off what boosters do only on large data, such as stopping early.
 SEED_TRIAL_ROWS = 12_000
@@ -34,24 +36,35 @@ def not_run(name: str, reason: str) -> Finding:
 
 
 def lost_effects(challenge: Challenge) -> Finding:
-    """The share of rows whose fixed effect is among the controls, where no learner can learn it."""
-    data, user = challenge.data, challenge.user
+    """The share of rows that have a fixed effect which the fit does not allow for."""
+    data, user, analysis = challenge.data, challenge.user, challenge.analysis
     if data.absorbed is None:
         return not_run(LOST_EFFECTS, "It applies to a panel.")
-    is_kept = user.data.absorbed is not None or challenge.analysis.is_transformed
-    if is_kept or not keeps_whole(user.specification.folds, data.clusters):
-        return Finding(LOST_EFFECTS, False, 0.0, 0.5, "The fit keeps its fixed effects.")
-    share = float(data.mean(data.absorbed.has_own_effect))
+    is_unlearnable = analysis.knows_folds and keeps_whole(user.specification.folds, data.clusters)
+    is_absorbed = user.data.absorbed is not None or analysis.is_transformed
+    if is_absorbed or not (is_unlearnable or _holds_effects(data, user.solution.residual)):
+        return Finding(LOST_EFFECTS, False, 0.0, 0.5, "No fixed effect was found to be lost.")
+    cause = "Its residuals still hold them"
+    if is_unlearnable:
+        cause = "Folds keep clusters whole, so its learners never saw the units that they predict"
     return Finding(
         LOST_EFFECTS,
-        share > 0.5,
-        share,
+        bool(data.is_panel),
+        float(data.mean(data.absorbed.has_own_effect)),
         0.5,
-        f"The fit lost its fixed effects ({', '.join(data.fixed_effects)}). Folds keep clusters "
-        "whole, so its learners never saw the units that they predict, and the estimate is that "
-        "of a model without them.",
+        f"The fit lost its fixed effects ({', '.join(data.fixed_effects)}). {cause}, and the "
+        "estimate is that of a model without them.",
         "Absorb them, as the challenger does, and as estimate and both adapters do unasked.",
     )
+
+
+def _holds_effects(data: Data, residual: Array) -> bool:
+    """Whether the fixed effects explain over twice as much of a residual as chance would."""
+    assert data.absorbed is not None
+    count = data.absorbed.groups.max() + 1 + data.absorbed.others.shape[1]
+    left = data.mean(data.within(residual) ** 2)
+    explained = data.mean((residual - data.mean(residual)) ** 2) - left
+    return bool(explained * (len(residual) - count) > 2 * left * count)
 
 
 def ignored_clusters(challenge: Challenge) -> Finding:
@@ -111,22 +124,28 @@ def little_variation(challenge: Challenge) -> Finding:
 def poor_overlap(challenge: Challenge) -> Finding:
     """The share of rows that are almost never, or almost always, treated."""
     name, data, j = "poor overlap", challenge.data, challenge.analysis.position
-    if not is_binary(data.t[:, j]) or data.absorbed is not None:
+    if not is_binary(data.t[:, j]) or data.is_panel:
         return not_run(name, "It applies to a binary treatment, outside panels.")
     rate = data.mean(data.t[:, j])
     low, high = (rate * f / (rate * f + 1 - rate) for f in (1 / EXTREME_ODDS, EXTREME_ODDS))
     low, high = min(low, EXTREME_CHANCE), max(high, 1 - EXTREME_CHANCE)
     propensity = challenge.challenger.stage.m.values[:, j]
-    extreme = (propensity < low) | (propensity > high)
-    share, treated = float(data.mean(extreme)), data.t[:, j] == 1
+    tails = {f"under {low:.1%}": propensity < low, f"over {high:.1%}": propensity > high}
+    share = float(data.mean(np.any([*tails.values()], axis=0)))
+    counts = " and ".join(
+        f"{words} for {rows.sum():,} rows ({data.t[rows, j].sum():,.0f} of them treated)"
+        for words, rows in tails.items()
+        if rows.any()
+    )
     return Finding(
         name,
         share > EXTREME_SHARE,
         share,
         EXTREME_SHARE,
-        f"{share:.0%} of rows have a chance of treatment under {low:.1%} or over {high:.1%}; they "
-        f"hold {(extreme & treated).sum():,} of the {treated.sum():,} treated. The estimate says "
-        "little about such rows.",
+        f"The chance of treatment is {counts}. The estimate says little about that {share:.0%} of "
+        "the rows."
+        if counts
+        else "No row has an extreme chance of treatment.",
         "Keep the rows that could have had either treatment, and say whom the estimate describes.",
     )
 
@@ -134,18 +153,18 @@ def poor_overlap(challenge: Challenge) -> Finding:
 def negative_weights(challenge: Challenge) -> Finding:
     """The negative part of the treated rows' weights (de Chaisemartin and D'Haultfœuille, 2020).
 
-    A treated row's weight is its treatment's residual on the fixed effects. Indicators among the
-    controls count as such, since periods often come that way.
+    A treated row's weight is its treatment's residual on the fixed effects. Controls with few
+    values count as such, since periods often come that way.
     """
     name, data, j = "negative weights", challenge.data, challenge.analysis.position
-    if data.absorbed is None or not is_binary(data.t[:, j]):
+    if not data.is_panel or len(np.unique(data.t[:, j])) != 2:
         return not_run(name, "It applies to a binary treatment in a panel.")
     indicators = [np.empty((len(data.y), 0))]
     for control in challenge.analysis.controls:
         levels = np.unique(control.values)
-        if control.levels is not None or len(levels) == 2:
+        if control.levels is not None or len(levels) <= MAX_PERIODS:
             indicators.append(control.values[:, None] == levels[1:])
-    root, t = np.sqrt(data.w), data.t[:, j]
+    root, t = np.sqrt(data.w), (data.t[:, j] == data.t[:, j].max()) * 1.0
     span = orthonormal_span(data.within(np.hstack(indicators)), root, constant=True)[0]
     left = data.within(t) * root
     weights = (root * (left - span @ (span.T @ left)))[t == 1]
@@ -169,7 +188,7 @@ def influential_rows(challenge: Challenge) -> Finding:
     squares /= squares.sum()
     effective = float(1 / (squares**2).sum())
     # Normal errors give about n / 9, so a small sample needs a lower bar.
-    threshold = min(FEW_ROWS, len(squares) / 50)
+    threshold = min(FEW_ROWS, len(squares) / 25)
     return Finding(
         "a few rows carry the variance",
         effective < threshold,

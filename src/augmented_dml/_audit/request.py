@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
+from pandas.api.types import is_list_like
 
 from augmented_dml._audit import code
 from augmented_dml._audit.tables import PREDICTIONS, table_analyses
@@ -11,6 +11,7 @@ from augmented_dml._engine.analysis import Analysis
 from augmented_dml._fits import read_fit
 from augmented_dml._nuisance.estimators import RandomState, integer_seed
 from augmented_dml._nuisance.learners import Learner, Pool, pool_learners
+from augmented_dml._tables.names import listed
 from augmented_dml._tables.options import Reading
 from augmented_dml.errors import InputError
 
@@ -48,6 +49,7 @@ class Request:
     ) -> "Request":
         """With the seed drawn, and without the arguments that are None."""
         given = {name: value for name, value in arguments.items() if value is not None}
+        given |= {k: listed(v) for k, v in given.items() if k in _NAMES and is_list_like(v)}
         return cls(subject, given, challenger, integer_seed(random_state), n_jobs)
 
     @property
@@ -83,4 +85,4 @@ class Request:
 
 def _as_names(names: Any) -> Any:
     """Column names as text, which finds a column whatever the type of its label."""
-    return str(names) if np.ndim(names) == 0 else [*map(str, names)]
+    return [*map(str, names)] if isinstance(names, list) else str(names)

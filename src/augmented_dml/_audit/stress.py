@@ -48,14 +48,14 @@ def scores(challenge: Challenge) -> tuple[Measure, ...]:
 def bias_terms(cells: tuple[Cell, ...]) -> tuple[Measure, ...]:
     """How far each of the user's models pulls the estimate, as the 2×2 table shows it.
 
-    The treatment model is replaced first. The two add up to the table's diagonal.
+    Each is the mean of its two swaps, so the two add up to the table's diagonal.
     """
     if not cells:
         return ()
-    yours, _, new_treatment, both = (cell.estimate for cell in cells)
+    yours, new_outcome, new_treatment, both = (cell.estimate for cell in cells)
     return (
-        Measure("from the treatment model", yours - new_treatment),
-        Measure("from the outcome model", new_treatment - both),
+        Measure("from the treatment model", (yours - new_treatment + new_outcome - both) / 2),
+        Measure("from the outcome model", (yours - new_outcome + new_treatment - both) / 2),
     )
 
 

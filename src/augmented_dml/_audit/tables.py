@@ -46,7 +46,10 @@ def _analysis(
     columns: Columns, treatment: Any, own: Learners, seed: int, n_jobs: int | None
 ) -> Analysis:
     """Partialling out with the user's ``own`` learners, or else the exported predictions."""
-    data = columns.data([treatment])
+    data = intended = columns.data([treatment])
+    if not (own.m or columns.fixed_effects):
+        # Exported predictions are judged as they are, with whatever fixed effects they lost.
+        data = columns.plain_data([treatment])
     if (labels := columns.extras.get("fold")) is None:
         folds = draw_folds(len(data.y), N_FOLDS, seed, data.clusters)
     elif 2 <= len(levels := np.unique(labels)) <= MAX_FOLDS:
@@ -64,6 +67,8 @@ def _analysis(
         fit=fit_model(data, plan, n_jobs=n_jobs),
         learners=own,
         reported=None,
+        intended=intended,
+        knows_folds=bool(own.m) or labels is not None,
         notes=columns.notes,
         readings=columns.readings,
     )

@@ -156,19 +156,27 @@ def _slopes(x: Any, way: Indices) -> Iterator[_Slope]:
         spans = map(slice, columns.indptr[:-1], columns.indptr[1:])
         found = (_Slope(j, 0, columns.indices[s], columns.data[s]) for j, s in enumerate(spans))
     elif way.max() >= 2:
-        # Of three clusters, at least two are at the base value.
-        a, b, c = x[[np.argmax(way == code) for code in range(3)]].astype(float)
-        base = np.where(a == b, a, c)
+        # Most clusters are at the base value, so a few of them show it.
+        some = x[[np.argmax(way == code) for code in range(5 if way.max() >= 4 else 3)]]
+        base = np.median(some.astype(float), axis=0)
         found = (
             _Slope(int(j), base[j], rows, x[rows, j] - base[j])
-            for j in np.flatnonzero((a == b) | (a == c) | (b == c))
+            for j in np.flatnonzero((some == base).mean(axis=0) > 0.5)
             for rows in [np.flatnonzero(x[:, j] != base[j])]
         )
     else:
         return
-    for slope in found:
-        if len(slope.rows) and np.ptp(way[slope.rows]) == 0 and np.isfinite(slope.values).all():
+    pairs: dict[int, list[_Slope]] = {}
+    for slope in (s for s in found if len(s.rows) and np.isfinite(s.values).all()):
+        low, high = (own := way[slope.rows]).min(), own.max()
+        if low == high:
             yield slope
+        elif ((own == low) | (own == high)).all():
+            for cluster in (low, high):
+                pairs.setdefault(cluster, []).append(slope)
+    # In sum-to-zero coding, every unit's dummy also varies in one and the same reference unit.
+    shared = max(pairs.values(), key=len, default=[])
+    yield from shared if len(shared) >= max(way.max() / 2, 3) else ()
 
 
 def _fixed_effects(factors: Factors, slopes: list[_Slope], data: Data) -> FixedEffects:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import chi2
+from scipy.stats import f
 
 from augmented_dml._core.data import Array, Indices
 from augmented_dml._core.solver import Solution
@@ -78,9 +78,16 @@ class Average:
         return np.sqrt(np.diag(self.cov))
 
 
-def equality_test(theta: Array, cov: Array) -> tuple[float, int, float]:
-    """Wald's statistic for θ₁ = θ₂ = …, its degrees of freedom and its p-value."""
+def equality_test(theta: Array, cov: Array, units: int) -> tuple[float, int, float]:
+    """Wald's statistic for θ₁ = θ₂ = …, its degrees of freedom q, and its p-value.
+
+    The covariance comes from G ``units``, clusters or rows. Its inverse is far too large unless G
+    is many times q, so the statistic is referred to Hotelling's T² and not to χ². With no more
+    units than q, there is no test.
+    """
     contrasts = np.diff(np.eye(len(theta)), axis=0)
-    gaps = contrasts @ theta
+    gaps, q = contrasts @ theta, len(contrasts)
+    if units <= q:
+        return np.nan, q, np.nan
     statistic = float(gaps @ np.linalg.pinv(contrasts @ cov @ contrasts.T, hermitian=True) @ gaps)
-    return statistic, len(gaps), float(chi2.sf(statistic, len(gaps)))
+    return statistic, q, float(f.sf(statistic * (units - q) / (q * (units - 1)), q, units - q))

@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from augmented_dml.errors import InputError
@@ -16,12 +17,27 @@ MAX_INDICATORS = 100_000_000
 
 
 @dataclass(frozen=True)
+class Original:
+    """How a column looked in its user's frame: its dtype, and what each number stood for."""
+
+    dtype: Any
+    meanings: pd.Series | None = None
+
+    def restore(self, column: pd.Series) -> pd.Series:
+        """The column as it was."""
+        restored = column if self.meanings is None else column.map(self.meanings)
+        is_rigid = isinstance(self.dtype, np.dtype) and self.dtype.kind in "biu"
+        return restored if is_rigid and restored.isna().any() else restored.astype(self.dtype)
+
+
+@dataclass(frozen=True)
 class Control:
     """A control as its user knows it. A categorical one holds positions in ``levels``."""
 
     name: Any
     values: Array
     levels: tuple[Any, ...] | None = None
+    original: Original | None = None
 
 
 @dataclass(frozen=True)
@@ -36,23 +52,27 @@ class Layout:
         What goes in the gaps of each incomplete column, for learners that take none.
     from_host : bool
         Whether a host would have passed these controls as one array, labels and all.
+    originals : mapping
+        For each column that its user did not hold as floats, how to restore it.
     """
 
     names: tuple[Any, ...]
     levels: Mapping[int, tuple[Any, ...]] = field(default_factory=dict)
     fill: Mapping[int, float] = field(default_factory=dict)
     from_host: bool = False
+    originals: Mapping[int, Original] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, controls: Sequence[Control], *, from_host: bool = False) -> "Layout":
-        """The layout of the controls side by side. A host's gaps are left to its learners."""
+    def of(cls, controls: Sequence[Control]) -> "Layout":
+        """The layout of the controls side by side."""
         levels = {j: c.levels for j, c in enumerate(controls) if c.levels is not None}
         fill = {
             j: 0.0 if j in levels else float(np.nanmean(c.values))
             for j, c in enumerate(controls)
-            if np.isnan(c.values).any() and (j in levels or not from_host)
+            if np.isnan(c.values).any()
         }
-        return cls(tuple(c.name for c in controls), levels, fill, from_host)
+        originals = {j: c.original for j, c in enumerate(controls) if c.original is not None}
+        return cls(tuple(c.name for c in controls), levels, fill, False, originals)
 
     def controls(self, x: Array) -> list[Control]:
         """Each column under its name."""

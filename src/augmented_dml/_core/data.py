@@ -56,6 +56,11 @@ class Data:
         """The names of what is absorbed."""
         return [] if self.absorbed is None else [*self.absorbed.names]
 
+    @property
+    def is_panel(self) -> bool:
+        """Whether most rows have a fixed effect, rather than a few having a rare dummy."""
+        return self.absorbed is not None and self.mean(self.absorbed.has_own_effect) > 0.5
+
     def control_name(self, column: int) -> Any:
         """What the user calls a control."""
         return f"column {column}" if self.layout is None else self.layout.names[column]

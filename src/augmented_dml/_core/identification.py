@@ -53,14 +53,13 @@ def check_data(data: Data) -> None:
             "Check the treatment column and any filter applied to the rows."
         )
     if (
-        data.absorbed is not None
-        and (data.within(t).var(axis=0) <= MIN_VARIATION * t.var(axis=0)).any()
+        t.shape[1] > 1
+        and orthonormal_span(t, np.ones(len(t)), constant=True)[0].shape[1] <= t.shape[1]
     ):
         raise InputError(
-            f"The fixed effects ({', '.join(data.fixed_effects)}) determine the treatment: it "
-            "never changes within them, so no variation is left to identify its effect. Leave out "
-            "the fixed effects at the treatment's own level, and cluster on that level instead."
+            "One treatment is a linear function of the others, so they determine it. Leave it out."
         )
+    _check_within(data)
     if not isinstance(x, np.ndarray) or x.dtype.kind not in "biuf":
         return
     _check_separation(data)
@@ -83,10 +82,11 @@ def check_data(data: Data) -> None:
 
 def check_treatment_model(data: Data, m_hat: Array) -> None:
     """Refuse a treatment that its out-of-fold predictions reproduce."""
-    for column, prediction in zip(data.within(data.t).T, data.within(m_hat).T, strict=True):
-        if np.var(column - prediction) <= MIN_VARIATION * np.var(column):
+    for column, prediction in zip(data.t.T, m_hat.T, strict=True):
+        left, whole = data.within(np.column_stack([column - prediction, column])).var(axis=0)
+        if left <= MIN_VARIATION * whole:
             raise determined_error("the treatment model predicts it exactly")
-        if is_binary(column):
+        if is_binary(column) and not data.is_panel:
             treated, others = prediction[column == 1], prediction[column == 0]
             if min(len(treated), len(others)) >= MIN_ROWS and treated.min() > others.max():
                 raise determined_error("the treatment model separates treated from untreated rows")
@@ -104,9 +104,33 @@ def _linear_in(t: Array, x: Array) -> Any:
     return np.abs(to_span[1:] @ loadings[:, j]) * x.std(axis=0) >= 1e-4 * centred[:, j].std()
 
 
+def _check_within(data: Data) -> None:
+    """Refuse a treatment that the fixed effects determine, or would but for one cluster."""
+    if data.absorbed is None or data.groups is None:
+        return
+    names = ", ".join(data.fixed_effects)
+    for t, left in zip(data.t.T, data.within(data.t).T, strict=True):
+        if left.var() <= MIN_VARIATION * t.var():
+            raise InputError(
+                f"The fixed effects ({names}) determine the treatment: it never changes within "
+                "them, so no variation is left to identify its effect. Leave out the fixed effects "
+                "at the treatment's own level, and cluster on that level instead."
+            )
+        shares = np.bincount(data.groups, left**2) / (left @ left)
+        # A cluster that determines the effect holds most of the variation.
+        if shares.max() > 0.25:
+            others = np.flatnonzero(data.groups != shares.argmax())
+            if data.absorbed[others].within(t[others]).var() <= MIN_VARIATION * left.var():
+                raise InputError(
+                    f"Beyond the fixed effects ({names}), the treatment changes in a single "
+                    "cluster, so its standard error cannot be estimated. For one treated unit, "
+                    "use a synthetic control or a permutation test."
+                )
+
+
 def _check_separation(data: Data) -> None:
     """Refuse a binary treatment whose groups do not overlap along some control."""
-    for t in data.t.T if data.absorbed is None else ():
+    for t in () if data.is_panel else data.t.T:
         if is_binary(t) and MIN_GROUP <= t.sum() <= len(t) - MIN_GROUP:
             a, b = data.x[t == 1], data.x[t == 0]
             apart = (a.min(axis=0) > b.max(axis=0)) | (a.max(axis=0) < b.min(axis=0))

@@ -39,6 +39,9 @@ def sensitivity_elements(
     squares = solution.residual**2
     if data.within_variance is not None:
         squares = squares + data.within_variance
+    if data.basis is not None:
+        # A segment's effect is confounded only by what happens in that segment.
+        squares = squares * (np.abs(data.interact(np.ones_like(data.t))) @ np.abs(contrast) > 0)
     sigma2, nu2 = data.mean(squares), data.mean(representer**2)
     return SensitivityElements(
         sigma2, nu2, weights * (squares - sigma2), weights * (nu2 - representer**2), representer
@@ -56,7 +59,7 @@ def bias_scales(data: Data, solution: Solution, contrasts: Array) -> tuple[Array
     scales, influences = [], []
     for contrast in contrasts:
         e = sensitivity_elements(data, solution, contrast)
-        scales.append(np.sqrt(e.sigma2 * e.nu2))
+        scales.append(np.sqrt(e.sigma2 * e.nu2).clip(min=1e-300))
         influences.append((e.sigma2 * e.psi_nu2 + e.nu2 * e.psi_sigma2) / (2 * scales[-1]))
     return np.array(scales), np.column_stack(influences) / len(data.y)
 

@@ -38,6 +38,8 @@ class Analysis:
         The data with the fixed effects that the analysis implies, whether or not ``fit`` has them.
     is_transformed : bool
         Whether ``fit`` is on differences or means of the rows, not on the rows themselves.
+    knows_folds : bool
+        False if the folds of ``fit`` are not those behind its predictions.
     ignores_clusters : bool
         Whether the reported error ignores the data's clusters.
     repetitions : sequence of float
@@ -58,6 +60,7 @@ class Analysis:
     reported: tuple[float, float] | None
     intended: Data | None = None
     is_transformed: bool = False
+    knows_folds: bool = True
     ignores_clusters: bool = False
     repetitions: Sequence[float] = ()
     unseeded: Sequence[Learner] = ()

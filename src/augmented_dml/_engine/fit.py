@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.identification import check_data
 from augmented_dml._core.scores import Score
 from augmented_dml._core.solver import Solution, solve
-from augmented_dml._nuisance.ability import able_roles
+from augmented_dml._nuisance.ability import able_roles, with_twins_for_m
 from augmented_dml._nuisance.crossfit import CrossFitter
 from augmented_dml._nuisance.first_stage import FirstStage, fit_first_stage
 from augmented_dml._nuisance.folds import Folds, draw_folds, keeps_whole
@@ -56,8 +56,7 @@ class Fit:
     def _able(self) -> tuple[Learners, list[str]]:
         plan, roles = self.specification, self.specification.roles
         if self.data.absorbed is not None:
-            # Less its fixed effects, no target has classes or a sign.
-            roles = roles.mapped(partial(regressor_twin, seed=plan.seed))
+            roles = with_twins_for_m(plan.score, roles, plan.seed)
         if not plan.score.fits_g:
             return roles, []
 

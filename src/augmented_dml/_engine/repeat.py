@@ -9,6 +9,7 @@ import numpy as np
 from augmented_dml._core.aggregation import Average
 from augmented_dml._core.data import Array
 from augmented_dml._core.sensitivity import bias_scales
+from augmented_dml._core.variance import cluster_sums
 from augmented_dml._engine.fit import Fit
 
 # Splits stop once the seed moves no estimate by more than this many standard errors.
@@ -36,6 +37,7 @@ class Repeated:
     bias_influence: Array
     roles: Counter[tuple[str, str]]
     notes: list[str]
+    effective_clusters: Array
 
     @property
     def settled(self) -> bool:
@@ -48,6 +50,15 @@ def split_cap(n: int) -> int:
     return int(np.clip(ROW_BUDGET // n, 2, MAX_SPLITS))
 
 
+def _effective_clusters(fit: Fit, contrasts: Array) -> Array:
+    """For each estimate, (Σs)² / Σs², where s is a cluster's share of the treatment's variation."""
+    if fit.data.groups is None:
+        return np.full(len(contrasts), np.inf)
+    squares = (fit.solution.instrument @ contrasts.T) ** 2 * fit.data.w[:, None]
+    sums = cluster_sums(squares, fit.data.groups)
+    return sums.sum(axis=0) ** 2 / (sums**2).sum(axis=0).clip(min=1e-300)
+
+
 def repeat(fits: Iterable[Fit], contrasts: Array, *, stop_early: bool) -> Repeated:
     """Average the fits' estimates of ``contrasts @ theta``. They share their data."""
     so_far = None
@@ -56,7 +67,9 @@ def repeat(fits: Iterable[Fit], contrasts: Array, *, stop_early: bool) -> Repeat
         split = Average.of(fit.solution, contrasts)
         roles = Counter((member.learner, member.role) for member in fit.stage.members)
         if so_far is None:
-            so_far = Repeated(fit, split, scale, influence, roles, fit.notes)
+            so_far = Repeated(
+                fit, split, scale, influence, roles, fit.notes, _effective_clusters(fit, contrasts)
+            )
             continue
         so_far = Repeated(
             so_far.first,
@@ -65,6 +78,7 @@ def repeat(fits: Iterable[Fit], contrasts: Array, *, stop_early: bool) -> Repeat
             so_far.bias_influence + (influence - so_far.bias_influence) / count,
             so_far.roles + roles,
             list(dict.fromkeys([*so_far.notes, *fit.notes])),
+            so_far.effective_clusters,
         )
         if stop_early and so_far.settled:
             break

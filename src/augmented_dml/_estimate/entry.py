@@ -92,8 +92,9 @@ def estimate(
     if is_drawn:
         columns.keep(canonical_order(columns))
     sample = columns.data(columns.treatments)
-    if np.ptp(sample.y) == 0:
-        raise InputError("The outcome is constant, so there is no effect to estimate. Check it.")
+    if np.ptp(sample.within(sample.y)) == 0:
+        within = " within the fixed effects" * bool(sample.fixed_effects)
+        raise InputError(f"The outcome is constant{within}, so there is no effect to estimate.")
 
     def fits() -> Iterator[Fit]:
         rng, n = np.random.RandomState(seed), len(sample.y)

@@ -1,6 +1,7 @@
 """From ``model_y`` and ``model_t`` to the learners of each role."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from augmented_dml._nuisance.learners import Learner, Learners
@@ -19,8 +20,9 @@ def choose_learners(model_y: Any, model_t: Any, treatments: list[Any], seed: int
     if strangers := [name for name in model_t if plain_name(name) not in chosen]:
         raise InputError(f"model_t has a learner for {strangers[0]!r}, which is no treatment.")
     chosen |= {plain_name(name): model for name, model in model_t.items()}
+    roles = {t: "model_t" + f"[{t!r}]" * (len(treatments) > 1) for t in treatments}
     of_each = [
-        candidates("model_t", model_t.get(t, chosen[plain_name(t)]), seed) for t in treatments
+        candidates(roles[t], model_t.get(t, chosen[plain_name(t)]), seed) for t in treatments
     ]
     # Member k of the pool is each treatment's k-th candidate, and the shorter lists start over.
     members = [[each[k % len(each)] for each in of_each] for k in range(max(map(len, of_each)))]
@@ -30,5 +32,5 @@ def choose_learners(model_y: Any, model_t: Any, treatments: list[Any], seed: int
 def _side_by_side(learners: list[Learner]) -> Learner:
     first = learners[0]
     if len(learners) == 1 or (not first.classifies and all(map(first.same_as, learners))):
-        return first
+        return replace(first, name=first.name.partition("[")[0])
     return Learner("model_t", (), by_column=tuple(learners))

@@ -99,7 +99,8 @@ class Estimate:
         if self._subject.by is None:
             return None
         blocks = np.arange(len(average.theta)).reshape(len(treatments), -1)
-        tests = [equality_test(average.theta[b], average.cov[np.ix_(b, b)]) for b in blocks]
+        units = min([self.n_obs, *self._repeated.first.data.cluster_counts])
+        tests = [equality_test(average.theta[b], average.cov[np.ix_(b, b)], units) for b in blocks]
         return pd.DataFrame(tests, treatments, ["statistic", "df", "p_value"])
 
     def confint(self, level: float = 0.95) -> pd.DataFrame:
@@ -125,6 +126,7 @@ class Estimate:
         ----------
         cf_y, cf_d : float
             The shares of the outcome's and the treatment's residual variance that it explains.
+            With ``by``, they are shares within each segment.
         rho : float
             The correlation of those two parts; 1 is the worst case.
         level : float
@@ -138,7 +140,7 @@ class Estimate:
         _check_share("level", level)
         for name, share in (("cf_y", cf_y), ("cf_d", cf_d)):
             _check_share(name, share, may_be_zero=True)
-        if not 0 < abs(rho) <= 1:
+        if not (isinstance(rho, Real) and 0 < abs(float(rho)) <= 1):
             raise InputError(f"rho must lie between -1 and 1 and not be 0, but it is {rho!r}.")
         r, strength = self._repeated, abs(rho) * np.sqrt(cf_y * cf_d / (1 - cf_d))
 

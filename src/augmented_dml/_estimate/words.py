@@ -10,6 +10,8 @@ from augmented_dml.report.column import Column, Term, details, models_note
 from augmented_dml.report.summary import Summary
 from augmented_dml.report.text import Section, counted, grouped, joined, number
 
+_FEW_CLUSTERS = 5
+
 
 def estimand(repeated: Repeated, subject: Subject) -> str:
     """What the coefficients estimate."""
@@ -40,7 +42,12 @@ def notes(repeated: Repeated, subject: Subject) -> list[str]:
             f"{np.max(average.noise / average.se):.2f} standard errors, where the aim is "
             f"{SETTLED_NOISE}. Ask for more splits."
         )
-    return found
+    return found + [
+        f"The effect of {term} rests on the equivalent of {count:.1f} clusters, which is too few "
+        "for its interval to be reliable."
+        for term, count in zip(subject.terms, repeated.effective_clusters, strict=True)
+        if count < _FEW_CLUSTERS
+    ]
 
 
 def column(
@@ -89,7 +96,10 @@ def summary(
     header = ("", "Estimate", "Std. error", "95% interval", "p-value", "Robustness")
     tests = [
         f"The test that {name} has the same effect in every segment gives "
-        f"chi-squared({df}) = {statistic:.2f}, with a p-value of {_p_value(p)}."
+        f"a Wald statistic of {statistic:.2f} on {df} degrees of freedom, with a p-value of "
+        f"{_p_value(p)}."
+        if np.isfinite(p)
+        else f"There are too few clusters to test whether the effects of {name} are equal."
         for name, statistic, df, p in (() if equality is None else equality.itertuples())
     ]
     parts: list[str | Section] = [
@@ -143,4 +153,4 @@ def _favourite(repeated: Repeated, role: str) -> str:
 
 
 def _p_value(p: float) -> str:
-    return "<0.001" if p < 0.001 else f"{p:.3f}"
+    return "not tested" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"

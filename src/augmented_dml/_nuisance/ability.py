@@ -14,6 +14,7 @@ from augmented_dml._core.data import Array, Data, Indices
 from augmented_dml._core.scores import ADML, Score
 from augmented_dml._nuisance.learners import Learner, Learners, Source, distinct, library
 from augmented_dml._nuisance.one_fold import fit_fold, some_of
+from augmented_dml._nuisance.twins import regressor_twin
 from augmented_dml.errors import InputError
 
 Ability = Literal["learns", "pretrained", "restricted"]
@@ -70,3 +71,17 @@ def able_roles(
     if not g:
         g, pool = [*library(seed)], pool or [*roles.m] * (score == ADML)
     return replace(roles, g=g, treatment_pool=distinct(pool)), notes
+
+
+def with_twins_for_m(score: Score, roles: Learners, seed: int) -> Learners:
+    """Under fixed effects, a classifier of T is joined by its regressor.
+
+    Less its fixed effects T has no classes, so only the regressor can be fitted under the within
+    loss. The classifier stays, since it is the right model where the effects are few or small.
+    """
+    own = [source for source in roles.m if isinstance(source, Learner)]
+    m = distinct([*roles.m, *(regressor_twin(learner, seed) for learner in own)])
+    if len(m) == len(roles.m):
+        return roles
+    pool = distinct([*m, *roles.treatment_pool]) if score == ADML else []
+    return replace(roles, m=m, treatment_pool=pool)

@@ -118,15 +118,19 @@ class CrossFitter:
             else:
                 jobs.extend((shelf, {key: target}) for key, target in pending.items())
         if self.data.absorbed is not None:
-            for shelf, targets in (job for job in jobs if not job[0].learner.linear_in_features):
+            for shelf, targets in (job for job in jobs if self._needs_rounds(job[0].learner)):
                 ((key, target),) = targets.items()
                 one_round = partial(self._one_round, shelf.learner)
                 shelf.done[key] = fit_in_rounds(one_round, self.data, target)
-            jobs = [job for job in jobs if job[0].learner.linear_in_features]
+            jobs = [job for job in jobs if not self._needs_rounds(job[0].learner)]
         fits = self._cross_fit([(s.learner, np.hstack([*targets.values()])) for s, targets in jobs])
         for (shelf, targets), fit in zip(jobs, fits, strict=True):
             for j, key in enumerate(targets):
                 shelf.done[key] = fit if len(targets) == 1 else _output(fit, j)
+
+    def _needs_rounds(self, learner: Learner) -> bool:
+        """One that cannot learn a signed target, such as a classifier, ignores fixed effects."""
+        return not learner.linear_in_features and self.ability(learner) == "learns"
 
     def _one_round(self, learner: Learner, target: Array) -> OutOfFold:
         return self._cross_fit([(learner, target)])[0]

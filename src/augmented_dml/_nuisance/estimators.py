@@ -3,17 +3,18 @@
 import copy
 import inspect
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn import decomposition, get_config, impute, kernel_approximation, preprocessing
-from sklearn.base import BaseEstimator, clone, is_regressor
+from sklearn.base import BaseEstimator, clone
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, get_tags
 
 from augmented_dml._core.data import Array
 from augmented_dml.errors import InputError
@@ -52,19 +53,32 @@ def describe(estimator: Estimator) -> str:
 
 
 def predicts_classes(estimator: Estimator) -> bool:
-    """Whether the estimator is used through ``predict_proba``."""
-    declared_regressor = hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
-    return hasattr(estimator, "predict_proba") and not declared_regressor
+    """Whether the estimator declares itself a classifier, and gives probabilities."""
+    return hasattr(estimator, "predict_proba") and _declared(estimator) == "classifier"
+
+
+def _declared(estimator: Estimator) -> str | None:
+    try:
+        return get_tags(estimator).estimator_type or getattr(estimator, "_estimator_type", None)
+    except AttributeError:
+        return getattr(estimator, "_estimator_type", None)
 
 
 def predict_columns(models: Sequence[Estimator], x: Any) -> Array:
     """The models' predictions side by side; a classifier gives all classes but the first."""
-    n = x.shape[0]
-    columns = [
-        model.predict_proba(x)[:, 1:] if predicts_classes(model) else model.predict(x)
-        for model in models
-    ]
-    return np.hstack([np.empty((n, 0)), *(np.reshape(column, (n, -1)) for column in columns)])
+    columns = (np.reshape(_predict(model, x), (x.shape[0], -1)) for model in models)
+    return np.hstack([np.empty((x.shape[0], 0)), *columns])
+
+
+def _predict(model: Estimator, x: Any) -> Any:
+    if predicts_classes(model):
+        return model.predict_proba(x)[:, 1:]
+    if hasattr(model, "predict_proba") and _declared(model) is None:
+        # One class may serve both tasks, as in AutoML, and refuse this call after a regression.
+        with suppress(AssertionError, AttributeError, NotImplementedError, TypeError, ValueError):
+            if (chances := np.asarray(model.predict_proba(x))).shape[1:] == (2,):
+                return chances[:, 1]
+    return model.predict(x)
 
 
 def same_learner(a: Any, b: Any, depth: int = 30) -> bool:

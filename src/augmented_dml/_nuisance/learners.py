@@ -1,6 +1,6 @@
 """Learners, their predictions, and which of them serve each role."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -81,7 +81,8 @@ class Learner:
 
     def same_as(self, other: "Learner") -> bool:
         """Whether a fit of one can stand for a fit of the other."""
-        alike = (self.is_ours, self.by_column) == (other.is_ours, other.by_column)
+        columns = self.by_column, other.by_column
+        alike = self.is_ours == other.is_ours and all(map(Learner.same_as, *columns))
         return alike and same_learner(self.estimators, other.estimators)
 
 
@@ -176,13 +177,6 @@ class Learners:
             return role[0].kind if role and isinstance(role[0], Learner) else "given predictions"
 
         return words(self.g or self.l), words(self.treatment_pool or self.m)
-
-    def mapped(self, change: Callable[[Learner], Learner]) -> "Learners":
-        """With every learner changed. One that serves several roles stays one."""
-        roles = self.m, self.l, self.g, self.treatment_pool
-        new = {id(s): change(s) for role in roles for s in role if isinstance(s, Learner)}
-        m, l, g, pool = ([new.get(id(source), source) for source in role] for role in roles)
-        return replace(self, m=m, l=l, g=g, treatment_pool=pool)
 
     def pooled(self, extra: Sequence[Source]) -> "Learners":
         """With ``extra`` members, if any. All then predict T, and all regressors compete for g."""

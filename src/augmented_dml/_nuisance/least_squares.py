@@ -9,9 +9,51 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from augmented_dml._core.data import Array, Data, Indices
-from augmented_dml._nuisance.estimators import Estimator, last_step
+from augmented_dml._nuisance.estimators import Estimator, last_step, parts
+
+_UNEQUAL_UNITS = 100
+
+
+class LinearRegression(linear.LinearRegression):
+    """scikit-learn's, except that it does not take a feature in small units for rounding."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "LinearRegression":
+        """Fit as usual, and again in common units if that recovers a feature."""
+        super().fit(X, y, sample_weight)
+        if sparse.issparse(X):
+            # The iterative solver reports no rank.
+            scale = np.ravel(abs(X).max(axis=0).toarray())
+            scale, needed = np.where(scale > 0, scale, 1.0), -1
+            if scale.max() < _UNEQUAL_UNITS * scale.min():
+                return self
+            features = X @ sparse.diags_array(1 / scale)
+        else:
+            needed = int(vars(self).get("rank_", self.n_features_in_))
+            if needed == self.n_features_in_:
+                return self
+            features = np.asarray(X, dtype=float)
+            spread, size = features.std(axis=0), np.abs(features).max(axis=0)
+            # What varies only in its last digits is a constant, and must not be magnified.
+            scale = np.where(varies := spread > 1e-13 * size, spread, size + 1)
+            if needed >= varies.sum():
+                return self
+            features = features / scale
+        scaled = linear.LinearRegression(**self.get_params()).fit(features, y, sample_weight)
+        if getattr(scaled, "rank_", 0) > needed:
+            self.coef_, self.intercept_ = scaled.coef_ / scale, scaled.intercept_
+        return self
+
+
+def in_any_units(model: Estimator) -> Estimator:
+    """Turn each of scikit-learn's ``LinearRegression`` in a fresh copy into ours."""
+    for part in parts(model):
+        if type(part) is linear.LinearRegression:
+            part.__class__ = LinearRegression
+    return model
+
 
 LEAST_SQUARES = (
+    LinearRegression,
     *(linear.LinearRegression, linear.Ridge, linear.RidgeCV, linear.BayesianRidge),
     *(linear.Lasso, linear.LassoCV, linear.LassoLars, linear.LassoLarsCV, linear.LassoLarsIC),
     *(linear.ElasticNet, linear.ElasticNetCV, linear.ARDRegression),
@@ -33,42 +75,11 @@ def fit_within(model: Estimator, x: Any, target: Array, data: Data, rows: Indice
     given = _features(model, x)
     features = given.toarray() if sparse.issparse(given) else np.asarray(given, dtype=float)
     within = data.absorbed.within_again(features).take(rows, axis=0)
-    _refit_in_common_units(last.fit(within, left, **keywords), within, left, keywords)
+    last.fit(within, left, **keywords)
     shares = np.bincount(rows, w, len(target)) / w.sum()
     last.intercept_ = shares @ target - last.coef_ @ (shares @ features)
     if hasattr(given, "columns") and all(isinstance(name, str) for name in given.columns):
         last.feature_names_in_ = np.asarray(given.columns, dtype=object)
-
-
-def restore_dropped_features(model: Estimator, x: Any, y: Array, weights: Array | None) -> None:
-    """Mend a fitted ``LinearRegression`` that took a feature in small units for rounding."""
-    last = last_step(model)
-    if _lost_rank(last):
-        keywords = {} if weights is None else {"sample_weight": weights}
-        _refit_in_common_units(last, np.asarray(_features(model, x), dtype=float), y, keywords)
-
-
-def _lost_rank(last: Estimator) -> bool:
-    is_plain = type(last) is linear.LinearRegression
-    return is_plain and getattr(last, "rank_", np.inf) < last.n_features_in_
-
-
-def _refit_in_common_units(last: Estimator, features: Array, y: Array, keywords: Any) -> None:
-    if not _lost_rank(last):
-        return
-    spread = features.std(axis=0)
-    # What varies only in its last digits is a constant, and must not be magnified.
-    varies = spread > 1e-13 * np.abs(features).max(axis=0)
-    if last.rank_ >= varies.sum():
-        return
-    scale = np.where(varies, spread, np.abs(features).max(axis=0) + 1)
-    scaled = linear.LinearRegression(fit_intercept=last.fit_intercept)
-    if scaled.fit(features / scale, y, **keywords).rank_ > last.rank_:
-        last.coef_, last.intercept_, last.rank_ = (
-            scaled.coef_ / scale,
-            scaled.intercept_,
-            scaled.rank_,
-        )
 
 
 def _features(model: Estimator, x: Any, fit_to: Array | None = None) -> Any:

@@ -17,7 +17,7 @@ from augmented_dml._nuisance.learners import Learner
 from augmented_dml._nuisance.least_squares import (
     LEAST_SQUARES,
     fit_within,
-    restore_dropped_features,
+    in_any_units,
 )
 from augmented_dml._nuisance.library.base import LibraryRegressor
 from augmented_dml._nuisance.sampling import sample_rows
@@ -71,7 +71,9 @@ def _fit_in_first_view(
     for view in views(data.layout, numbers_only=learner.is_ours):
         try:
             if view.on_trial:
-                _try_out(learner, index, view, data, target, some_of(train, data))
+                _try_out(learner, index, view.trial, data, target, train)
+            elif view.is_last_resort:
+                _refuse_amounts(learner, index, view, data, target, train)
             model = _fit(learner, index, view, data, target, train)
             if data.layout is not None and not learner.is_ours:
                 # A pretrained model reads its columns only when it predicts.
@@ -86,10 +88,30 @@ def _fit_in_first_view(
     raise failures[0]
 
 
-def _try_out(
-    learner: Learner, index: int, view: View, data: Data, target: Array, rows: Indices
+def _refuse_amounts(
+    learner: Learner, index: int, view: View, data: Data, target: Array, train: Indices
 ) -> None:
-    """Raise unless the learner takes the view's trial form."""
+    """Refuse a learner that takes any numbers as a category's labels, but no words."""
+    try:
+        _try_out(learner, index, view.with_other_numbers, data, target, train)
+    except Exception:
+        return
+    raise InputError(
+        f"{learner.label} would take the labels of {data.control_name(view.numbered[0])!r} for "
+        "amounts. Give that column a OneHotEncoder, or make it plain numbers if it holds amounts."
+    )
+
+
+def _try_out(
+    learner: Learner,
+    index: int,
+    view: Callable[[Any], Any],
+    data: Data,
+    target: Array,
+    train: Indices,
+) -> None:
+    """Raise unless the learner takes some training rows in this form."""
+    rows = some_of(train, data)
     if learner.classifies:
         # A small sample may lack a level.
         levels = target.shape[1] + 1
@@ -97,8 +119,8 @@ def _try_out(
         target[rows] = np.eye(levels)[np.arange(len(rows)) % levels, 1:]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        model = _fit(learner, index, view.trial, replace(data, absorbed=None), target, rows)
-        predict_columns([model], view.trial(data.x[rows]))
+        model = _fit(learner, index, view, replace(data, absorbed=None), target, rows)
+        predict_columns([model], view(data.x[rows]))
 
 
 def _fit(
@@ -110,10 +132,10 @@ def _fit(
     rows: Indices,
 ) -> Estimator:
     """A fresh copy, fitted to ``rows``."""
-    model = learner.for_fold(index)
+    model = in_any_units(learner.for_fold(index))
     if not learner.classifies and target.shape[1] == 1 and _takes_vector(model):
         target = target[:, 0]
-    y = _labels(learner.name, target[rows]) if learner.classifies else target.take(rows, axis=0)
+    y = _labels(learner, target[rows]) if learner.classifies else target.take(rows, axis=0)
     weights = None if data.weights is None else data.weights[rows]
     keywords: dict[str, Any] = (
         {} if weights is None else {weight_keyword(model, learner.name): weights}
@@ -124,8 +146,7 @@ def _fit(
     if data.absorbed is not None and type(last_step(model)) in LEAST_SQUARES:
         fit_within(model, view(data.x), target, data, rows)
     else:
-        model.fit(x := view(data.x[rows]), y, **keywords)
-        restore_dropped_features(model, x, y, weights)
+        model.fit(view(data.x[rows]), y, **keywords)
     return model
 
 
@@ -142,19 +163,19 @@ def _explain(learner: Learner, data: Data, error: Exception) -> None:
             ) from error
 
 
-def _labels(name: str, indicators: Array) -> Any:
+def _labels(learner: Learner, indicators: Array) -> Any:
     """Class labels from the indicators of all levels but the first."""
     if not is_binary(indicators) or indicators.sum(axis=1).max() > 1:
         raise InputError(
-            f"{name} is a classifier, but its target is not coded 0 and 1. Recode a target with "
-            "two levels; for any other, use a regressor."
+            f"{learner.name} is a classifier, but its target is not coded 0 and 1. Recode a target "
+            "with two levels; for any other, use a regressor."
         )
     labels = (indicators @ np.arange(1, indicators.shape[1] + 1)).astype(int)
     if len(np.unique(labels)) > indicators.shape[1]:
         return labels
     raise InputError(
-        f"A training fold of {name} lacks one of its target's levels: too few rows have it. "
-        "Merge rare levels, or use more folds."
+        f"A training fold of {learner.name} lacks one of its target's levels: too few rows have "
+        f"it. Merge rare levels, or use more folds."
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import model_selection as selection
+from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import Pipeline
 
 from augmented_dml._core.data import Array, Indices
@@ -17,6 +18,10 @@ from augmented_dml._nuisance.estimators import Estimator, parts
 _BY_ROW = (
     *(selection.KFold, selection.StratifiedKFold, selection.ShuffleSplit, selection.LeaveOneOut),
     *(selection.StratifiedShuffleSplit, selection.RepeatedKFold, selection.RepeatedStratifiedKFold),
+)
+_TUNERS = tuple(
+    f"sklearn.{name}"
+    for name in ("linear_model", "model_selection", "ensemble", "feature_selection", "calibration")
 )
 _FOLDS = 5
 
@@ -35,13 +40,23 @@ def keep_clusters_whole(model: Estimator, y: Array, groups: Indices, *, classes:
     outer = [*_seeing_all_rows(model)]
     for part in filter(_has_folds, parts(model)):
         cv, sees_all = part.cv, any(part is each for each in outer)
+        if isinstance(part, RidgeCV):
+            # These belong to leaving one row out.
+            part.set_params(store_cv_results=False, alpha_per_target=False)
         if cv is None or isinstance(cv, Integral) or type(cv) in _BY_ROW:
             wanted = cv if isinstance(cv, Integral) else getattr(cv, "n_splits", _FOLDS)
             count = max(min(int(wanted), len(np.unique(groups))), 2)
             kind = selection.StratifiedGroupKFold if classes else selection.GroupKFold
-            part.cv = [*kind(count).split(y, y, groups)] if sees_all else count
+            if _takes_splits(part):
+                part.cv = [*kind(count).split(y, y, groups)] if sees_all else count
         elif sees_all and _needs_groups(cv):
             part.cv = [*cv.split(y, y, groups)]
+
+
+def _takes_splits(part: Any) -> bool:
+    """Whether ``cv`` means what it does in scikit-learn. Other learners only get sorted rows."""
+    modules = (kind.__module__ for kind in type(part).__mro__)
+    return any(name.startswith(_TUNERS) for name in modules)
 
 
 def _needs_groups(splitter: Any) -> bool:

@@ -4,6 +4,7 @@ import inspect
 import re
 import sys
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -142,10 +143,13 @@ def _linear(estimator: Estimator) -> Estimator:
         return LassoCV()
     if isinstance(estimator, LogisticRegressionCV | SGDClassifier):
         return RidgeCV(alphas=np.logspace(-3, 5, 17))
-    if params.get("penalty", "l2") is None or np.isinf(params.get("C", np.inf)):
+    # scikit-learn 1.10 calls the penalty alpha, and leaves a word in the place of C.
+    is_inverse = isinstance(params.get("C"), Real)
+    strength = 1 / params["C"] if is_inverse else params.get("alpha", 0)
+    if params.get("penalty", "l2") is None or not strength:
         return LinearRegression()
     # The logistic loss has curvature 1/4 at even odds, so this is the matching penalty.
-    return Ridge(alpha=4 / params["C"])
+    return Ridge(alpha=4 * strength)
 
 
 def _search(search: Estimator) -> Estimator:

@@ -4,7 +4,7 @@ A learner gets the first form that it accepts. So one that selects columns by na
 categories itself gets a frame, and one that needs numbers gets indicators.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -23,13 +23,15 @@ class View:
     """Turns the matrix of controls into a frame or an array.
 
     ``on_trial`` marks a form that a learner could accept and yet misread. It may take the
-    labels 1, 2 and 3 for amounts, or meet its first gap only among the test rows.
+    labels 1, 2 and 3 for amounts, or meet its first gap only among the test rows. A last resort
+    is a form with such labels for a learner that has failed that trial.
     """
 
     layout: Layout | None
-    content: Literal["as given", "filled", "encoded"] = "encoded"
+    content: Literal["original", "categories", "filled", "encoded"] = "encoded"
     named: bool = False
     on_trial: bool = False
+    is_last_resort: bool = False
 
     def __call__(self, x: Any) -> Any:
         layout = self.layout
@@ -43,18 +45,33 @@ class View:
         for j, labels in layout.levels.items():
             codes = np.nan_to_num(x[:, j], nan=-1).astype(int)
             frame.isetitem(j, pd.Categorical.from_codes(codes, list(labels)))
+        for j, original in layout.originals.items() if self.content == "original" else ():
+            frame.isetitem(j, original.restore(frame.iloc[:, j]))
         return frame if self.named else frame.to_numpy()
 
     def trial(self, x: Array) -> Any:
-        """The form of ``x`` with a gap in each incomplete column, and no label like a number."""
+        """The form of ``x`` with a gap in each incomplete column, and words for numeric labels."""
         assert self.layout is not None
         x = x.copy()
         x[0, list(self.layout.fill)] = np.nan
-        levels = {
-            j: tuple(f"level {label}" for label in labels) if _like_numbers(labels) else labels
-            for j, labels in self.layout.levels.items()
-        }
-        return replace(self, layout=replace(self.layout, levels=levels))(x)
+        return self._relabelled("level {}".format)(x)
+
+    def with_other_numbers(self, x: Array) -> Any:
+        """The form of ``x`` with numeric labels that no learner can have been told about."""
+        return self._relabelled(lambda label: float(label) + 0.125)(x)
+
+    @property
+    def numbered(self) -> list[int]:
+        """The categorical columns whose labels look like numbers."""
+        levels = {} if self.layout is None else self.layout.levels
+        return [j for j, labels in levels.items() if _like_numbers(labels)]
+
+    def _relabelled(self, rename: Callable[[Any], Any]) -> "View":
+        assert self.layout is not None
+        new = {j: tuple(map(rename, self.layout.levels[j])) for j in self.numbered}
+        originals = {j: own for j, own in self.layout.originals.items() if j not in new}
+        layout = replace(self.layout, levels={**self.layout.levels, **new}, originals=originals)
+        return replace(self, layout=layout)
 
     def attach(self, model: Estimator) -> Estimator:
         """A fitted model that predicts from the matrix."""
@@ -79,17 +96,19 @@ def views(layout: Layout | None, *, numbers_only: bool) -> Iterator[View]:
     if layout is None or numbers_only:
         yield numbers
         return
-    frame, array = View(layout, "as given", named=True), View(layout, "as given")
+    frames = [View(layout, "original", named=True)] * bool(layout.originals)
+    frames.append(frame := View(layout, "categories", named=True))
     if plain:
-        yield from (numbers, frame) if layout.from_host else (frame, numbers)
+        yield from (numbers, *frames) if layout.from_host else (*frames, numbers)
         return
-    doubtful = bool(layout.fill) or any(map(_like_numbers, layout.levels.values()))
-    faithful = [array, frame] if layout.from_host else [frame]
+    doubtful = bool(layout.fill or frame.numbered)
+    faithful = [View(layout, "categories")] * layout.from_host + frames
     faithful += [replace(frame, content="filled")] * bool(layout.fill)
     yield from (replace(view, on_trial=doubtful) for view in faithful)
     named = replace(numbers, named=True)
     yield from (numbers, named) if layout.from_host else (named, numbers)
-    yield from faithful if doubtful else ()
+    if frame.numbered:
+        yield from (replace(view, is_last_resort=view.named) for view in faithful)
 
 
 def _like_numbers(labels: tuple[Any, ...]) -> bool:

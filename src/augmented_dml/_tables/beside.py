@@ -30,6 +30,8 @@ def read_factors(given: Any, n: int, frame: pd.DataFrame | None = None) -> Facto
 def _named_parts(given: Any, n: int) -> list[tuple[Any, Any]]:
     if isinstance(given, Mapping):
         return [*given.items()]
+    if isinstance(given, pd.MultiIndex):
+        return [(name, given.get_level_values(k)) for k, name in enumerate(given.names)]
     if hasattr(given, "columns"):
         return [(name, given[name]) for name in given.columns]
     if isinstance(given, list | tuple | pd.Index) and len(given) != n:
@@ -41,10 +43,11 @@ def _named_parts(given: Any, n: int) -> list[tuple[Any, Any]]:
 
 def check_order(name: str, given: Any, data: list[Any]) -> None:
     """Refuse a pandas object that has the data's row labels in another order."""
-    if isinstance(given, list | tuple) and given and np.ndim(given[0]):
-        for part in given:
-            check_order(name, part, data)
     indexed = pd.Series | pd.DataFrame
+    if isinstance(given, Mapping | list | tuple):
+        for part in given.values() if isinstance(given, Mapping) else given:
+            if isinstance(part, indexed):
+                check_order(name, part, data)
     rows = [each.index for each in data if isinstance(each, indexed)]
     if not (rows and isinstance(given, indexed)) or any(map(given.index.equals, rows)):
         return

@@ -1,27 +1,25 @@
 """Reads each column of a table as numbers or as categories, and remembers how."""
 
-import re
+import unicodedata
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from augmented_dml._core.controls import Control
-from augmented_dml._core.data import Array
-from augmented_dml._tables import dates, numbers
+from augmented_dml._core.controls import Control, Original
+from augmented_dml._core.data import Array, Indices
+from augmented_dml._tables import answers, dates, numbers
 from augmented_dml._tables.cells import MISSING, Cells
-from augmented_dml._tables.names import Header
-from augmented_dml._tables.options import Reading
+from augmented_dml._tables.names import Header, listed
+from augmented_dml._tables.options import Reading, option, plain_code
 from augmented_dml._tables.source import Loaded, Source
 from augmented_dml.errors import InputError
 
-# What surveys call the codes of an answer that was not given.
-_NO_ANSWER = re.compile(
-    r"refus|do(n.?t| not|es ?n.?t) know|missing|not? (applicable|answer|respon|ascertained|stated"
-    r"|asked|reported|in universe)|inapplicable|unknown|skip|declined|^(dk|na|n/a|niu)$"
-)
+_GLIMPSE = 20_000
+_SPELLINGS_OF_FLAGS = 30
 
 
 class Table(Header):
@@ -42,62 +40,124 @@ class Table(Header):
 
     def numbers(self, name: Any, role: str) -> Array:
         """A column that must be numeric; true and false, or yes and no, count as 1 and 0."""
-        values = self._as_numbers(name)
+        values, meanings = self._as_numbers(name), self._meanings(name)
         if values is None:
-            examples = ", ".join(map(repr, self._cells(name).text[:3]))
-            raise InputError(
-                f"The {role} {name!r} holds text ({examples}). Code it as numbers, "
-                "such as 1 and 0 for two groups."
-            )
+            words = self._cells(name).text
+            remedy = "Code it as numbers, such as 1 and 0 for two groups."
+            if len(words) == 2:
+                remedy = f"Say which counts as 1, as in {option('yes', words[0])}."
+            raise InputError(f"The {role} {name!r} holds text ({_some(words)}). {remedy}")
+        if meanings is not None and self.how[name].startswith("numbers"):
+            self._check_codes(name, role, values, meanings)
         return values
+
+    def _check_codes(self, name: Any, role: str, values: Array, meanings: pd.Series) -> None:
+        """Refuse labelled codes that are no scale, and otherwise say what they mean."""
+        labels = meanings.groupby(values).first()
+        flags = answers.as_flags(labels, [])
+        if len(labels) == 2 and list(labels.index) != [0, 1]:
+            remedy = f"Say which counts as 1, as in {option('yes', labels.iloc[0])}."
+        elif flags.nunique() == 2:
+            odd = f"{name}={flags.isna().idxmax():g}"
+            remedy = f"If the others are no answer, say so, as in {option('missing', odd)}."
+        else:
+            self.how[name] += f", from {labels.index[0]:g} ({labels.iloc[0]}) to "
+            self.how[name] += f"{labels.index[-1]:g} ({labels.iloc[-1]})"
+            return
+        raise InputError(f"The {role} {name!r} holds codes for {_some(labels)}. {remedy}")
 
     def labels(self, name: Any) -> Control:
         """Identifiers. Case counts, and empty ones are missing."""
-        absent = ["", *self.reading.missing_codes(name)]
+        absent = ["", *self._absent(name)]
         control = _categories(
             name, self._loaded[name], lambda t: t.mask(t.str.lower().isin(absent))
         )
         self.how.setdefault(name, f"{len(control.levels or ()):,} labels")
         return control
 
-    def control(self, name: Any, *, categorical: bool) -> Control:
+    def control(self, name: Any, *, categorical: bool, is_segments: bool) -> Control:
         """A control: numbers if it holds amounts, otherwise categories."""
         column, meanings = self._loaded[name], self._meanings(name)
-        if meanings is not None and not set(meanings.dropna().str.lower()) <= numbers.FLAGS.keys():
+        is_category = isinstance(column.dtype, pd.CategoricalDtype)
+        if meanings is not None and (categorical or self._flags(name) is None):
             column, categorical = meanings, True
-        if not (categorical or isinstance(column.dtype, pd.CategoricalDtype)):
-            values = self._as_numbers(name)
-            if values is not None:
-                values, self.how[name] = dates.compact_dates(values) or (values, self.how[name])
-                return Control(name, values)
-        absent = [*MISSING, *self.reading.missing_codes(name)]
+        if not (categorical or is_category) and (values := self._as_numbers(name)) is not None:
+            original = self._original(name, values)
+            if compact := dates.compact_dates(values):
+                (values, self.how[name]), original = compact, None
+            return Control(name, values, original=original)
+        # A segment is shown by its name, so one called NA can be told from a gap.
+        absent = [*(MISSING[:1] if is_segments else MISSING), *self._absent(name)]
         control = _categories(
-            name, column, lambda t: t.str.lower().mask(t.str.lower().isin(absent))
+            name, column, lambda t: t.map(_plain_label).mask(t.str.lower().isin(absent))
         )
         self.how[name] = f"{len(control.levels or ()):,} categories"
-        return control
+        is_own = self.source.is_frame and (is_category or not categorical)
+        return replace(control, original=Original(column.dtype) if is_own else None)
+
+    def _original(self, name: Any, values: Array) -> Original | None:
+        """How to give a learner back the dtype that it was written for."""
+        column = self._loaded[name]
+        if not self.source.is_frame or column.dtype == float:
+            return None
+        if pd.api.types.is_numeric_dtype(column):
+            return Original(column.dtype)
+        is_parsed = self.how[name].startswith("numbers")
+        return None if is_parsed else Original(column.dtype, column.groupby(values).first())
+
+    def identifiers(self, name: Any) -> Indices | None:
+        """Rough codes of a column that starts as text with a great many values; otherwise None.
+
+        Reading such a column properly is slow, and it is usually about to be refused.
+        """
+        column = self._loaded[name]
+        if column.dtype.kind != "O" or column[:_GLIMPSE].nunique() < _GLIMPSE / 10:
+            return None
+        start = Table(self.source, self.reading)
+        start._loaded = {name: column[:_GLIMPSE]}
+        with suppress(InputError):
+            if start._as_numbers(name) is None:
+                return pd.factorize(column, use_na_sentinel=False)[0]
+        return None
 
     def _cells(self, name: Any) -> Cells:
         return Cells.of(name, self._loaded[name], self.reading.missing_codes(name))
 
-    def _no_answer(self, name: Any) -> list[Any]:
-        """The codes that the file itself labels as missing."""
-        labels = self.source.value_labels.get(name, {})
-        return [code for code, label in labels.items() if _NO_ANSWER.search(label.lower().strip())]
+    def _absent(self, name: Any) -> list[str]:
+        """The codes for a missing value: those that the user states, and the file's own."""
+        stated = self.reading.missing_codes(name)
+        own = answers.unanswered_codes(self.source.value_labels.get(name, {}))
+        return stated if "none" in stated else [*stated, *map(str, own)]
 
     def _meanings(self, name: Any) -> pd.Series | None:
-        """The labels of a column's codes, if the file labels every one."""
+        """The labels of a column's codes, if the file labels every one in words."""
         column, labels = self._loaded[name], self.source.value_labels.get(name)
         if not labels:
             return None
-        answered = column.mask(column.isin(self._no_answer(name)))
+        absent = self._absent(name)
+        gone = [c for c, label in labels.items() if str(c) in absent or label.lower() in absent]
+        answered = column.mask(column.isin([*gone, *pd.to_numeric(absent, errors="coerce")]))
         meanings = answered.map(labels).astype(object)
-        is_complete = 0 < meanings.count() == answered.count()
-        return (
-            meanings
-            if is_complete and pd.to_numeric(meanings, errors="coerce").isna().any()
-            else None
+        has_words = pd.to_numeric(meanings.dropna(), errors="coerce").isna().any()
+        return meanings if has_words and meanings.count() == answered.count() else None
+
+    def _flags(self, name: Any) -> Array | None:
+        """A column of yes and no as 1 and 0."""
+        meanings = self._meanings(name)
+        words = self._loaded[name] if meanings is None else meanings
+        if pd.api.types.is_numeric_dtype(words) or words[:1000].nunique() > _SPELLINGS_OF_FLAGS:
+            return None
+        cells = Cells.of(name, words, self._absent(name))
+        flags = answers.as_flags(
+            cells.text, [answers.plain_answer(str(w)) for w in listed(self.reading.yes)]
         )
+        # Several answers may begin with yes, and differ.
+        if flags.isna().any() or cells.text.str.contains("(?:yes|no)[,:; ]").sum() > 2:
+            return None
+        self.how[name] = ", ".join(
+            f"{w} as {f:.0f}" for w, f in sorted(zip(cells.text, flags, strict=True))
+        )
+        return cells.on_rows(flags)
 
     def _as_numbers(self, name: Any) -> Array | None:
         """The column's numbers, or None if it is text. A mixture is refused."""
@@ -109,23 +169,18 @@ class Table(Header):
         if column.dtype.kind in "mM":
             values, self.how[name] = dates.days(column)
             return values
-        meanings = self._meanings(name)
-        if meanings is not None or not pd.api.types.is_numeric_dtype(column):
-            cells = self._cells(name) if meanings is None else Cells.of(name, meanings, [])
-            if cells.text.isin(numbers.FLAGS).all():
-                pairs = (f"{word} as {numbers.FLAGS[word]:.0f}" for word in sorted(cells.text))
-                self.how[name] = ", ".join(pairs)
-                return cells.on_rows(cells.text.map(numbers.FLAGS))
+        if (flags := self._flags(name)) is not None:
+            return flags
         if pd.api.types.is_numeric_dtype(column):
             values, how = column.to_numpy(dtype=float, na_value=np.nan), "numbers"
-        elif spelt := dates.parse_dates(cells, self.reading):
+        elif spelt := dates.parse_dates(cells := self._cells(name), self.reading):
             values, self.how[name] = spelt
             return values
         elif parsed := numbers.parse_numbers(
             cells,
             self.reading,
             has_unit=name in self._with_units,
-            point_is_decimal=self._point_is_decimal,
+            separator=self.source.separator,
         ):
             values, how = parsed
         else:
@@ -133,27 +188,31 @@ class Table(Header):
         if np.isinf(values).any():
             row = np.argmax(np.isinf(values)) + 1
             raise InputError(f"Column {name!r} is infinite in data row {row}. Correct that value.")
-        codes = [*self.reading.missing_codes(name), *map(str, self._no_answer(name))]
-        values, dropped = numbers.without_codes(name, values, codes)
+        values, dropped = numbers.without_codes(name, values, self._absent(name))
         self.how[name] = how + dropped
         return values
 
-    def _point_is_decimal(self, some_have_none: bool) -> bool:
-        """Whether the rest of the table shows that a point, as in 1.346, is a decimal point."""
-        return self._has_decimals or (not some_have_none and self.source.separator in (",", None))
 
-    @cached_property
-    def _has_decimals(self) -> bool:
-        # A text file gives a column as numbers only if its points can mean nothing else.
-        parsed = (c for c in self._loaded.values() if c.dtype.kind == "f")
-        return self.source.separator is not None and any((c % 1 > 0).any() for c in parsed)
+def _some(words: pd.Series) -> str:
+    return ", ".join(map(repr, words.iloc[:4]))
+
+
+def _plain_label(label: str) -> str:
+    """A category without what typing varies: case, spacing, a full stop, forms of one letter."""
+    words = unicodedata.normalize("NFKC", label).casefold().replace("\0", "").split()
+    return " ".join(words).rstrip(".")
 
 
 def _categories(name: Any, column: pd.Series, key: Callable[[pd.Series], pd.Series]) -> Control:
     """The column's levels in sorted order. Those of one ``key`` are one, and missing without."""
     codes, distinct = pd.factorize(column, sort=True)
     labels = np.asarray(distinct, dtype=object)
-    merged = pd.factorize(key(pd.Series([str(label).strip() for label in labels], dtype=object)))[0]
+    keys = key(pd.Series([*map(plain_code, labels)], dtype=object))
+    # Words go by their plain form, unless a frame's categories have an order of their own.
+    is_alphabetical = (
+        pd.api.types.infer_dtype(labels) == "string" and (labels[1:] > labels[:-1]).all()
+    )
+    merged = pd.factorize(keys, sort=bool(is_alphabetical))[0]
     codes = np.append(merged, -1)[codes]
     labels = labels[np.unique(merged, return_index=True)[1][int(-1 in merged) :]]
     return Control(name, np.where(codes < 0, np.nan, codes), tuple(labels.tolist()))

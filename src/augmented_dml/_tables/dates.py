@@ -22,6 +22,7 @@ _SPELLINGS = (
 )
 # Two-digit years show where the century turns only if they leave this many years unused.
 _CLEAR_GAP = 50
+_CODES = ("1899-12-30", "1899-12-31", "1900-01-01", "2999-12-31", "9999-01-01", "9999-12-31")
 
 
 def days(dates: pd.Series) -> tuple[Array, str]:
@@ -70,6 +71,16 @@ def parse_dates(cells: Cells, reading: Reading) -> tuple[Array, str] | None:
             f"Correct it, or if the column holds categories, say "
             f"{option('categorical', cells.name)}."
         )
+    is_code = dates.astype(str).str[:10].isin(_CODES)
+    if "none" not in reading.missing_codes(cells.name) and is_code.any() and not is_code.all():
+        real = dates[~is_code].dt.year
+        if (dates[is_code].dt.year - real.mean()).abs().min() > real.max() - real.min() + 20:
+            code = f"{cells.name}={cells.text[is_code.idxmax()]}"
+            raise InputError(
+                f"Column {cells.name!r} holds {cells.first(is_code)}, which looks like a code for "
+                f"a missing date. If it is one, say {option('missing', code)}; if it is real, say "
+                f"{option('missing', f'{cells.name}=none')}."
+            )
     values, how = days(dates)
     return cells.on_rows(values), how
 

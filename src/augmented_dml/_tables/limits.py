@@ -42,10 +42,15 @@ def check_size(rows: int, columns: int) -> None:
     """Refuse too many rows, columns or cells."""
     if rows > MAX_ROWS:
         raise InputError(f"The table has too many rows; the limit is {MAX_ROWS:,}. Take a sample.")
-    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+    if columns > MAX_COLUMNS:
         raise InputError(
-            f"The controls take {columns:,} columns on {rows:,} rows, counting each category. The "
-            f"limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Name fewer controls."
+            f"The controls take {columns:,} columns, counting each category, and the limit is "
+            f"{MAX_COLUMNS:,} columns. Name fewer controls."
+        )
+    if rows * columns > MAX_CELLS:
+        raise InputError(
+            f"The controls take {columns:,} columns on {rows:,} rows, counting each category, and "
+            f"the limit is {MAX_CELLS:,} cells. Name fewer controls, or take a sample."
         )
 
 

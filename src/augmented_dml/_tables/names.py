@@ -6,9 +6,12 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from augmented_dml.errors import InputError
+
+_NOT_A_NAME = "Expected a column's name, not its values. Put them in the table, and name them."
 
 
 def plain_name(name: object) -> str:
@@ -18,6 +21,8 @@ def plain_name(name: object) -> str:
 
 def listed(names: Any) -> list[Any]:
     """No name, one or several, as a list."""
+    if isinstance(names, set | frozenset):
+        return sorted(names, key=str)
     return [] if names is None else list(names) if pd.api.types.is_list_like(names) else [names]
 
 
@@ -39,8 +44,10 @@ class Header:
         for name in self.names:
             self._alike.setdefault(plain_name(name), []).append(name)
 
-    def find(self, name: object) -> Any:
+    def find(self, name: Any) -> Any:
         """The column's own name. Case and spacing count only where they tell two apart."""
+        if np.ndim(name) and not isinstance(name, tuple):
+            raise InputError(_NOT_A_NAME)
         alike = self._alike.get(plain_name(name), [])
         matches = [each for each in alike if str(each) == str(name)] or alike
         if not matches:
@@ -51,6 +58,12 @@ class Header:
 
     def find_all(self, names: Any) -> list[Any]:
         """The own names of no column, one or several. Commas may separate them."""
+        if (
+            isinstance(names, pd.Series)
+            and names.name is not None
+            and str(names.name) in map(str, self.names)
+        ):
+            raise InputError(_NOT_A_NAME)
         parts = (
             [name] if plain_name(name) in self._alike else filter(str.strip, str(name).split(","))
             for name in listed(names)

@@ -1,7 +1,6 @@
 """Numbers as people write them. What could mean two things is refused."""
 
 import re
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,27 +11,26 @@ from augmented_dml._tables.cells import Cells
 from augmented_dml._tables.options import Reading, option
 from augmented_dml.errors import InputError
 
-FLAGS = {
-    **dict.fromkeys(("true", "yes", "y", "treated", "treatment"), 1.0),
-    **dict.fromkeys(("false", "no", "n", "control", "untreated", "not treated"), 0.0),
-}
 # Whole numbers, if a point separates their thousands; with one point, decimals otherwise.
 GROUPED = r"[-+]?(0|[1-9]\d{0,2}(\.\d{3})*)"
 # Digits with separators, a sign, a currency or a percent sign: a number in somebody's notation.
 _NUMBER_LIKE = r"[-+(<>'\s$€£¥]*(?:[a-z]{3} )?[.,]?\d[\d.,'’_\s]*(?:e[-+]?\d+)?[-)\s%$€£¥]*"
-_WITH_UNIT = r"^(-?)\s*([$€£¥]|[a-z]{3} |)\s*([-+]?[.,]?\d[\d.,'’\s]*?)\s*([^\d\s.,'’-]\D*|)$"
-_MISSING_CODE = r"-9+|-9+[78]|-?9{2,}|9{2,}[78]|-?9{2,}\.9+|-?([78])\1{2,}"
+_CURRENCY = r"[a-z]{0,2}[$€£¥₹₩₽₺₪฿₫₦₱]|[a-z]{2,3}\.? "
+_WITH_UNIT = (
+    rf"^(-?)\s*({_CURRENCY}|)\s*([-+]?[.,]?\d[\d.,'’\s]*?)\s*([^\d\s.,'’-]\D*(?:(?<=[mt])[23])?|)$"
+)
+_MISSING_CODE = r"-\d|-?9+\d|-?(\d)\1+|-?9{2,}\.9+"
 # With more distinct values than this, text that holds numbers is not a list of categories.
 _FEW_VALUES = 10
 
 
 def parse_numbers(
-    cells: Cells, reading: Reading, *, has_unit: bool, point_is_decimal: Callable[[bool], bool]
+    cells: Cells, reading: Reading, *, has_unit: bool, separator: str | None
 ) -> tuple[Array, str] | None:
     """The column's numbers and how they were read, or None if it is text.
 
-    ``point_is_decimal`` is asked where only the rest of the table can tell, and is told whether
-    some values have no point.
+    Where every value looks like 1.346 they are decimals, unless a file's ``separator`` is one
+    that goes with points between thousands.
     """
     text, how = cells.text.str.replace("−", "-"), "numbers"
     if has_unit:
@@ -40,12 +38,12 @@ def parse_numbers(
         how += f", in {unit}" * bool(unit)
     if reading.thousands:
         mark = {" ": r"\s", "'": "['’]"}.get(reading.thousands, re.escape(reading.thousands))
-        is_grouped = text.str.fullmatch(rf"[-+]?\d{{1,3}}({mark}\d{{3}})+([.,]\d+)?")
+        is_grouped = text.str.fullmatch(rf"[-+]?\d{{1,3}}({mark}\d{{2,3}})*{mark}\d{{3}}([.,]\d+)?")
         text = text.mask(is_grouped, text.str.replace(mark, "", regex=True))
         how += f", with {reading.thousands!r} between thousands" * bool(is_grouped.any())
     elif reading.decimal is None and text.str.fullmatch(GROUPED).all():
         pointed = text.str.contains(".", regex=False)
-        if pointed.any() and not point_is_decimal(not pointed.all()):
+        if pointed.any() and not (pointed.all() and separator in (",", None)):
             raise InputError(
                 f"In column {cells.name!r}, the point of {cells.first(pointed)} may be a decimal "
                 f"point or may separate thousands. Say {option('decimal', '.')} or "
@@ -66,8 +64,9 @@ def parse_numbers(
 def _without_unit(cells: Cells, text: pd.Series) -> tuple[pd.Series, str]:
     parts = text.str.extract(_WITH_UNIT)
     units = (parts[1].str.strip() + parts[3]).fillna("")
-    kinds = units.str.removesuffix("s")
-    if len(found := kinds[units != ""].unique()) > 1:
+    kinds = units.str.replace(r"(?<=\w\w)s$", "", regex=True)
+    # Zero needs no unit, and a word is refused later.
+    if len(found := kinds[parts[2].fillna("0") != "0"].unique()) > 1:
         raise InputError(
             f"Column {cells.name!r} mixes units, as in {cells.first(kinds == found[0])} and "
             f"{cells.first(kinds == found[1])}. Convert them to one."
@@ -101,7 +100,7 @@ def _refuse_mixture(cells: Cells, unread: pd.Series, reading: Reading) -> None:
             f"If commas separate thousands, say {option('thousands', ',')}. For decimal commas, "
             f"say {option('decimal', ',')}{thousands}."
         )
-    elif marks := re.findall(r"\d([.'’\s])\d{3}(?!\d)", value):
+    elif marks := re.findall(r"^[-+]?\d{1,3}([.'’\s])\d{3}(?:\1\d{3})*(?:[.,]\d+)?$", value):
         mark = marks[0].replace("’", "'") if marks[0].strip() else " "
         remedy = f"If that mark separates thousands, say {option('thousands', mark)}."
     elif "." in value and reading.decimal_mark == ",":
@@ -114,7 +113,7 @@ def _refuse_mixture(cells: Cells, unread: pd.Series, reading: Reading) -> None:
 def without_codes(name: Any, values: Array, codes: list[str]) -> tuple[Array, str]:
     """The values without the codes for a missing one. One that looks like such a code is refused.
 
-    A code is a run of nines or the like that stands apart: it is the only negative value, or it
+    A code is a run of nines or the like that stands apart: it alone is negative, or it
     lies further from the others than they lie from each other.
     """
     stated = pd.to_numeric(pd.Series(codes, dtype=object), errors="coerce").dropna().to_numpy()
@@ -139,5 +138,11 @@ def _suspect(values: Array) -> float | None:
             values = values[values != found[-1]]
     if not found or not len(values) or (low := values.min()) == (high := values.max()):
         return None
-    apart = (c for c in found if c < 0 <= low or max(low - c, c - high) > high - low)
+    negative = [code for code in found if code < 0 <= low]
+    if negative:
+        # A scale such as −2, −1, 0, 1 just goes on below zero.
+        step, nearest = np.median(np.diff(np.unique(values))), max(negative)
+        if low - nearest > 2 * step or nearest <= -9:
+            return negative[0]
+    apart = (c for c in found if max(low - c, c - high) > high - low and abs(c) > 2 * abs(high))
     return next(apart, None)

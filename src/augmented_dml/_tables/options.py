@@ -24,6 +24,7 @@ class Reading:
     categorical: Names = ()
     drop_missing: bool = False
     missing: Any = ()
+    yes: Names = ()
     units: Names = ()
     decimal: str | None = None
     thousands: str | None = None
@@ -67,12 +68,19 @@ class Reading:
         else:
             split = (str(entry).rpartition("=") for entry in listed(self.missing))
             pairs = [(name or None, code) for name, _, code in split]
-        return [(name, str(code).strip().lower()) for name, code in pairs]
+        return [(name, plain_code(code).lower()) for name, code in pairs]
 
     def missing_codes(self, column: Any) -> list[str]:
         """The codes for one column."""
         own = (None, plain_name(column))
         return [code for name, code in self.missing_entries if (name and plain_name(name)) in own]
+
+
+def plain_code(label: Any) -> str:
+    """A label as text, in which 18.0 is 18."""
+    text = str(label).strip()
+    whole, _, rest = text.partition(".")
+    return whole if rest and not rest.strip("0") and whole.lstrip("-").isdigit() else text
 
 
 def option(name: str, value: Any) -> str:

@@ -15,13 +15,22 @@ def canonical_order(columns: Columns) -> Indices:
     The scrambling is for learners that hold out their last rows, which must not be the rows with
     the largest control. For their sake too, each cluster's rows stay together.
     """
-    keys = [*(c.values for c in columns.controls), *reversed(columns.values.values())]
+    t = columns.values[columns.treatments[0]]
+    # The controls' own order must not matter either, and nor must their names or units.
+    controls = sorted((c.values for c in columns.controls), key=lambda x: -_relation(x, t))
+    keys = [*controls, *reversed(columns.values.values())]
     order = _sorted([*keys, *columns.labels.values()], len(columns.rows))
     order = order[np.random.RandomState(0).permutation(len(order))]
     if columns.clusters:
         met = pd.factorize(columns.labels[columns.clusters[0]][order])[0]
         order = order[np.argsort(met, kind="stable")]
     return order
+
+
+def _relation(x: Array, t: Array) -> float:
+    """The size of the correlation, to a precision that the order of summing does not reach."""
+    x, t = np.nan_to_num(x - np.nanmean(x)), t - t.mean()
+    return round(abs(x @ t) / (np.linalg.norm(x) * np.linalg.norm(t) or 1), 8)
 
 
 def _sorted(keys: Iterable[Array], n: int) -> Indices:

@@ -71,18 +71,30 @@ class Columns:
             for name, role in named.items()
             if role not in ("cluster", "fixed effect")
         }
+        _check_totals([self.values[name] for name in (self.outcome, *self.treatments)])
         groupings = dict.fromkeys([*self.clusters, *self.fixed_effects])
-        self.labels = {name: table.labels(name).values for name in groupings}
+        found = {name: table.labels(name) for name in groupings}
+        self.labels = {name: control.values for name, control in found.items()}
         self.extras = {
             role: self.values[extras[role]] if role in extras else _vector(role, given, n)
             for role, given in roles.extras.items()
         }
-        read = (table.control(name, categorical=name in categorical) for name in controls)
+        for name in controls:
+            if (codes := table.identifiers(name)) is not None:
+                ways = [pd.factorize(self.labels[way])[0] for way in self.clusters]
+                check_levels(name, int((~local_levels(codes, ways)).sum()))
+        read = (
+            table.control(name, categorical=name in categorical, is_segments=name == self.by)
+            for name in controls
+        )
+        read = (_as_cluster(c, [found[way] for way in self.clusters], table) for c in read)
         self.controls = [c for c in read if self._is_usable(c, table, roles.controls is None)]
         used = [*named.items(), *((control.name, "control") for control in self.controls)]
         self.readings = [(str(name), role, table.how[name]) for name, role in used]
         self._drop_incomplete(drop_missing=reading.drop_missing)
         self._drop_singletons()
+        if self.segments is not None:
+            _check_segments(self.segments)
 
     def _find_roles(self, table: Table, roles: Roles) -> None:
         self.outcome = table.find(roles.outcome)
@@ -90,7 +102,13 @@ class Columns:
         self.clusters = list(dict.fromkeys(table.find_all(roles.cluster)))
         self.fixed_effects = list(dict.fromkeys(table.find_all(roles.fixed_effects)))
         self.weights = None if roles.weights is None else table.find(roles.weights)
-        self.by = None if roles.by is None else table.find(roles.by)
+        self.by, *more = table.find_all(roles.by) or [None]
+        if more:
+            raise InputError("by takes one column. Combine several into one, such as 'north, men'.")
+        if self.weights is not None and self.weights in (self.outcome, *self.treatments):
+            raise InputError(
+                f"{self.weights!r} cannot be the weights too. Give each column one role."
+            )
         if len(self.clusters) > 2 or not self.treatments:
             raise InputError("Name at least one treatment, and at most two cluster columns.")
         if len({self.outcome, *self.treatments}) <= len(self.treatments):
@@ -121,7 +139,7 @@ class Columns:
         else:
             names = [n for n in table.find_all(roles.controls) if n not in self.fixed_effects]
         names = list(dict.fromkeys([*names, *[self.by] * (self.by is not None)]))
-        check_size(1, len(names))
+        check_size(0, len(names))
         for name in {self.outcome, *self.treatments, *extras}.intersection(names):
             role = "the segments" if name == self.by else "a control"
             raise InputError(f"{name!r} cannot be {role} too. Give each column one role.")
@@ -130,12 +148,8 @@ class Columns:
     def _is_usable(self, control: Control, table: Table, is_default: bool) -> bool:
         """Whether to keep a control. What a reader should know of it goes into the notes."""
         name, known = control.name, ~np.isnan(control.values)
-        if name == self.by and not 2 <= len(control.levels or ()) <= MAX_SEGMENTS:
-            raise InputError(
-                f"by needs 2 to {MAX_SEGMENTS} segments, and {name!r} has "
-                f"{len(control.levels or ()):,}. Group a number into bands, or merge small "
-                f"segments."
-            )
+        if name == self.by:
+            _check_segments(control)
         if not known.any():
             self.notes.append(f"The column {name} is empty, and was left out.")
             return False
@@ -148,7 +162,7 @@ class Columns:
         if control.levels is None:
             self._check_row_numbers(control)
         elif len(np.unique(table.labels(name).values[known])) > len(control.levels):
-            self.notes.append(f"Labels of {name} that differ only in case were merged.")
+            self.notes.append(f"Labels of {name} that differ only in case or spacing were merged.")
         return True
 
     def _check_row_numbers(self, control: Control) -> None:
@@ -272,6 +286,37 @@ class Columns:
         )
 
 
+def _check_segments(control: Control) -> None:
+    if not 2 <= (count := len(control.levels or ())) <= MAX_SEGMENTS:
+        raise InputError(
+            f"by needs 2 to {MAX_SEGMENTS} segments, and {control.name!r} has {count:,}. Group a "
+            "number into bands, or merge small segments."
+        )
+
+
+def _check_totals(values: list[Array]) -> None:
+    """Refuse a last row that holds the sum of the others, in the outcome and each treatment."""
+    if (
+        all(np.isclose(v[-1], np.nansum(v[:-1]), rtol=1e-3, atol=0) for v in values)
+        and values[0][-1]
+    ):
+        raise InputError("The last row holds the sums of the others. Remove that row of totals.")
+
+
+def _as_cluster(control: Control, ways: list[Control], table: Table) -> Control:
+    """A numeric control that repeats a cluster's labels is the clusters' category."""
+    for way in ways if control.levels is None else ():
+        first = way.levels[int(way.values[0])] if way.levels and way.values[0] >= 0 else None
+        if pd.to_numeric(str(first), errors="coerce") != control.values[0]:
+            continue
+        labels = pd.to_numeric(pd.Series(way.levels).astype(str), errors="coerce").to_numpy()
+        known = ~np.isnan(way.values)
+        if np.array_equal(labels[way.values[known].astype(int)], control.values[known]):
+            table.how[control.name] = f"{len(labels):,} categories"
+            return replace(way, name=control.name)
+    return control
+
+
 def _on_rows(control: Control, rows: Indices) -> Control:
     """The control on some rows, without the levels that they lack."""
     values = control.values[rows]
@@ -279,7 +324,7 @@ def _on_rows(control: Control, rows: Indices) -> Control:
         return replace(control, values=values)
     codes, used = pd.factorize(values, sort=True)
     levels = tuple(control.levels[int(code)] for code in used)
-    return Control(control.name, np.where(codes < 0, np.nan, codes), levels)
+    return replace(control, values=np.where(codes < 0, np.nan, codes), levels=levels)
 
 
 def _vector(role: str, given: Any, n: int) -> Array:

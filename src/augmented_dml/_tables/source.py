@@ -27,6 +27,8 @@ class Source:
         For a column of codes, what each code means.
     separator : str, optional
         That of a text file.
+    is_frame : bool
+        Whether the user holds the table, and so may have written a learner for its dtypes.
     """
 
     names: Sequence[Any]
@@ -34,6 +36,7 @@ class Source:
     index: Sequence[Any] = ()
     value_labels: Mapping[Any, Mapping[Any, str]] = field(default_factory=dict)
     separator: str | None = None
+    is_frame: bool = False
 
     @classmethod
     def of(cls, data: Any) -> "Source":
@@ -46,7 +49,12 @@ class Source:
             values = frame.index.get_level_values(name) if name in index else frame[name]
             return pd.Series(values.array)
 
-        return cls([*frame.columns, *index], lambda names, _: {n: column(n) for n in names}, index)
+        return cls(
+            [*frame.columns, *index],
+            lambda names, _: {n: column(n) for n in names},
+            index,
+            is_frame=True,
+        )
 
 
 def as_pandas(data: Any) -> pd.DataFrame:

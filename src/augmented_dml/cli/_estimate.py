@@ -29,6 +29,7 @@ def estimate(
     categorical: o.Categorical = None,
     drop_missing: o.DropMissing = False,
     missing: o.Missing = None,
+    yes: o.Yes = None,
     units: o.Units = None,
     decimal: o.Decimal = None,
     thousands: o.Thousands = None,

@@ -42,6 +42,9 @@ DropMissing = Annotated[bool, typer.Option("--drop-missing", help="Drop incomple
 Missing = Annotated[
     list[str] | None, option("What means a missing value; 'none' for nothing.", "[COLUMN=]CODE")
 ]
+Yes = Annotated[
+    list[str] | None, option("A label that counts as 1, of a column with two.", "LABEL")
+]
 Units = Annotated[list[str] | None, option("Columns of numbers with a unit.", "COLUMN...")]
 Thousands = Annotated[str | None, option("The mark between thousands.", "MARK")]
 DateOrder = Annotated[str | None, option("dmy, mdy or ymd.", "ORDER")]
@@ -54,7 +57,7 @@ Jobs = Annotated[int | None, option("How many fits run at once.", "N")]
 
 _OF_THE_TABLE = (
     *("outcome", "treatment", "controls", "cluster", "weights", "fixed_effects"),
-    *("categorical", "drop_missing", "missing", "units", "decimal", "thousands"),
+    *("categorical", "drop_missing", "missing", "yes", "units", "decimal", "thousands"),
     *("date_order", "latest_year", "encoding", "sheet"),
 )
 

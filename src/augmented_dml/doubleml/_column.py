@@ -30,12 +30,26 @@ def column(fit: Any) -> Column:
         fixed_effects=run.absorbed if run else (),
         rows=int(fit.n_obs),
         clusters=[*map(int, clusters)],
-        weighted=run is not None and fit.weights is not None,
+        weighted=_is_weighted(fit),
         splits=fit.n_rep,
     )
     bounds = fit.confint()
     numbers = np.column_stack([fit.coef, fit.se, fit.pval, bounds]).tolist()
     terms = [Term(str(name), *row) for name, row in zip(bounds.index, numbers, strict=True)]
     return Column(
-        str(data.y_col), terms, lower, [models_note(*learners), *(fit.notes if run else ())]
+        _outcome(fit, data), terms, lower, [models_note(*learners), *(fit.notes if run else ())]
     )
+
+
+def _is_weighted(fit: Any) -> bool:
+    weights = getattr(fit, "weights", None)
+    return bool(np.ptp(weights["weights"])) if isinstance(weights, dict) else weights is not None
+
+
+def _outcome(fit: Any, data: Any) -> str:
+    """The outcome's name. A loop over outcomes may have changed the data object since the fit."""
+    stored = (fit.nuisance_targets or {}).get("ml_l")
+    if stored is None or np.isnan(stored).any():
+        return str(data.y_col)
+    names = (n for n in [data.y_col, *data.data] if np.array_equal(data.data[n], stored[:, 0, 0]))
+    return str(next(names, ""))

@@ -58,7 +58,7 @@ def _details(fit: Any) -> tuple[dict[str, str | int], list[str]]:
     learners = describe(fit.models_y[0][0]), describe(fit.models_t[0][0])
     if not isinstance(fit, AugmentedLinearDML):
         cached = _host.cached_values(fit)
-        rows, weighted = cached and len(cached.Y), bool(cached and cached.sample_weight is not None)
+        rows, weighted = cached and len(cached.Y), cached and cached.sample_weight is not None
         lower = details(name, "partialling out", rows=rows, weighted=weighted, splits=splits)
         return lower, [models_note(*learners)]
     if fit.pool_summary_ is not None:

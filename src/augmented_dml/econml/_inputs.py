@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from augmented_dml._core.controls import Layout
+from augmented_dml._core.controls import Layout, Original
 from augmented_dml._core.data import Array, Data, normalise_weights
 from augmented_dml._tables.source import as_pandas
 from augmented_dml.errors import InputError
@@ -34,7 +34,8 @@ class Controls:
             if _is_categorical(column)
         }
         fill = {j: 0.0 for j in levels if columns[j].isna().any()}
-        return cls(Layout(tuple(column.name for column in columns), levels, fill, from_host=True))
+        originals = {j: Original(c.dtype) for j, c in enumerate(columns) if c.dtype != float}
+        return cls(Layout(tuple(column.name for column in columns), levels, fill, True, originals))
 
     def matrix(self, X: Any, W: Any, n: int) -> Any:
         """X beside W, or a constant if there is neither. A level not seen before is missing."""

@@ -214,6 +214,11 @@ class AugmentedLinearDML(LinearDML):
             for name in ("sample_weight", "freq_weight", "sample_var", "groups"):
                 check_order(name, arrays[name], [Y, T, X, W])
             check_order("fixed_effects", fixed_effects, [Y, T, X, W])
+            if groups is not None and np.size(groups) != len(Y):
+                raise InputError(
+                    "groups must hold one label for each row. For two-way clusters, use estimate "
+                    "or AugmentedPLR."
+                )
         rows = _Rows(read_factors(fixed_effects, len(Y)), read_counts(freq_weight, len(Y)))
         return self._fit(Y, T, arrays, Controls.of(X, W), rows, cache_values, inference)
 

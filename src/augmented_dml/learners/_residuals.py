@@ -106,10 +106,12 @@ class ResidualLearner(BaseEstimator):
         source, plan = analysis.fit, analysis.fit.specification
         if others or source.data.weights is not None:
             raise InputError("from_fit needs a fit with one treatment, one outcome and no weights.")
-        if analysis.data.absorbed is not None:
+        if analysis.data.is_panel:
             raise InputError("from_fit cannot extend fixed effects to new rows. Use a fit without.")
         x = self._controls(source.data.matrix, reset=True)
-        fit = self._first_stage(replace(source.data, x=x, basis=None, layout=None), plan)
+        fit = self._first_stage(
+            replace(source.data, x=x, basis=None, layout=None, absorbed=None), plan
+        )
 
         def with_models(own: Sequence[Source], target: Array, values: Array) -> OutOfFold:
             """The fit's predictions, with models that extend them to new rows."""

@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+# What a fit does not record.
+UNKNOWN = "unknown"
+
 
 class Term(NamedTuple):
     """A coefficient, with the p-value and the 95% interval that its own model reports."""
@@ -40,7 +43,7 @@ def details(
     rows: int | None,
     clusters: Sequence[int] = (),
     fixed_effects: Sequence[str] = (),
-    weighted: bool = False,
+    weighted: bool | None = False,
     splits: int = 1,
 ) -> dict[str, str | int]:
     """The lower part of a column, with the same labels for every kind of fit."""
@@ -48,8 +51,8 @@ def details(
         "Estimator": estimator,
         "Score": score,
         "Fixed effects": ", ".join(fixed_effects),
-        "Weighted": "yes" * weighted,
+        "Weighted": UNKNOWN if weighted is None else "yes" * weighted,
         "Splits": splits,
         "Clusters": clusters[0] if len(clusters) == 1 else " by ".join(f"{c:,}" for c in clusters),
-        "Observations": "" if rows is None else rows,
+        "Observations": UNKNOWN if rows is None else rows,
     }

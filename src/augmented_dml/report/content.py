@@ -183,8 +183,8 @@ def _stress(effect: EffectAudit) -> list[Section]:
         Section(
             "Your learners under each score",
             "Only the g modes survive a wrong treatment model, and scores that agree prove "
-            "nothing: two wrong models mislead them all alike. Each bias takes the challenger's "
-            "models for the truth.",
+            "nothing: two wrong models mislead them all alike. Each bias is the mean move from "
+            "swapping that model for the challenger's, in the table of pairings.",
             ("", "Estimate (standard error)"),
             [_measure(effect, score) for score in effect.scores]
             + [_measure(effect, term, "Bias ") for term in effect.bias_terms],

@@ -12,7 +12,7 @@ from rich.table import Table as Grid
 
 from augmented_dml._files import FilePath, written
 from augmented_dml.report import html, latex, terminal
-from augmented_dml.report.column import Column, Term
+from augmented_dml.report.column import UNKNOWN, Column, Term
 from augmented_dml.report.text import number, printable
 
 _LEVELS = (0.1, 0.05, 0.01)
@@ -116,7 +116,7 @@ class Table:
     def _details(self) -> dict[str, list[str | int]]:
         of_each = [column.details for column in self.columns.values()]
         rows = {label: [each.get(label, "") for each in of_each] for d in of_each for label in d}
-        return {label: row for label, row in rows.items() if any(row)}
+        return {label: row for label, row in rows.items() if set(row) - {"", UNKNOWN}}
 
     @property
     def _header(self) -> list[list[str]]:

@@ -4,6 +4,7 @@ from augmented_dml.report import content
 from augmented_dml.report.records import AuditRecord
 from augmented_dml.report.text import Section, printable
 
+_SIGNS = {"≥": r"\geq", "≤": r"\leq", "≠": r"\neq", "≈": r"\approx", "−": "-", "Δ": r"\Delta"}
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"[": "{[}", "]": "{]}", "*": "{*}"}
@@ -15,6 +16,8 @@ _ESCAPES = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
     }
+    # Signs that are common in labels, and that pdfLaTeX does not know.
+    | {sign: f"${name}$" for sign, name in _SIGNS.items()}
 )
 
 

@@ -31,20 +31,19 @@ def source(path: Path, wanted: Sequence[str], reading: Reading) -> Iterator[Sour
     """The file's table. A column comes as numbers if it can mean nothing else, or else as text."""
     with _lines(path, reading.encoding) as lines:
         above, separator, header = _find_header(islice(lines, HEADER_LINES), wanted)
-    limits.check_file_width(len(header))
 
     def load(names: Sequence[Any], labels: Collection[Any]) -> Loaded:
         with tempfile.TemporaryDirectory() as folder, connect() as connection:
             # DuckDB reads few encodings, and takes no rows of bare separators or runs of spaces.
             copy = Path(folder, "table.csv")
             with _lines(path, reading.encoding) as lines:
-                rows = _copy(islice(lines, above + 1, None), copy, separator, path)
+                rows = _copy(islice(lines, above, None), copy, separator, path)
             limits.check_size(rows, len(names) - 2)
             positions = {name: header.index(name) for name in names}
             try:
                 return _query(connection, copy, separator, header, positions, labels, reading)
             except duckdb.InvalidInputException as error:
-                raise _line_error(str(error), above + 1, header) from error
+                raise _line_error(str(error), above, header) from error
 
     # An unnamed first column is the row index that R and pandas write.
     index = [name for name in header[:1] if re.fullmatch(r"Unnamed: \d+", name)]
@@ -71,31 +70,59 @@ def _single_spaced(line: str) -> str:
 
 
 def _find_header(lines: Iterator[str], wanted: Sequence[str]) -> tuple[int, str, list[str]]:
-    """How many lines stand above the header, the separator, and the header's cells."""
-    best: tuple[tuple[int, bool, int], int, str, list[str]] = ((-1, False, 0), 0, "", [])
-    for number, line in enumerate(lines):
+    """How many lines come before the data, the separator, and the header's cells."""
+    top = []
+    for line in lines:
         limits.check_line(line)
-        for separator in SEPARATORS if line.strip() else "":
-            spaced = _single_spaced(line) if separator == " " else line
-            cells = spaced.replace('"', "").rstrip("\n").split(separator, limits.MAX_FILE_COLUMNS)
-            found, words = header_score(cells, wanted)
-            # A title can name the columns too, between spaces.
-            score = found, separator != " " and len(cells) > 1, words
-            best = max(best, (score, number, separator, [spaced]), key=lambda each: each[0])
-            if found and len(cells) > limits.MAX_FILE_COLUMNS:
-                limits.check_file_width(spaced.count(separator) + 1)
-    score, above, separator, chosen = best
-    if not chosen:
+        top.append(line)
+    found = (
+        _reading(top[k:], k, s, wanted)
+        for k in range(len(top))
+        for s in SEPARATORS
+        if top[k].strip()
+    )
+    score, above, separator, header = max(found, key=lambda each: each[0], default=((), 0, "", []))
+    if not score:
         raise InputError("The file is empty. Save the table with a header and its rows.")
-    header = [
-        c.strip() for c in next(csv.reader(chosen, delimiter=separator, skipinitialspace=True))
-    ]
     if not score[0]:
         raise InputError(
             f"{unknown_column(wanted[0], header)} Fields must be separated by commas, semicolons, "
             "tabs, bars or spaces; if the names look garbled, give the file's --encoding."
         )
     return above, separator, header
+
+
+def _reading(
+    lines: list[str], skipped: int, separator: str, wanted: Sequence[str]
+) -> tuple[tuple[int, ...], int, str, list[str]]:
+    """The first of these lines taken as the header, with a score for how well that fits."""
+    # NumPy writes its header as a comment.
+    text = chain([re.sub(r"^# (?=\w)", "", lines[0]) if separator == " " else lines[0]], lines[1:])
+    reader = csv.reader(
+        map(_single_spaced, text) if separator == " " else text,
+        delimiter=separator,
+        skipinitialspace=True,
+    )
+    try:
+        header, used = [" ".join(cell.split()) for cell in next(reader)], reader.line_num
+        width = len(next(filter(any, reader), header))
+    except csv.Error:
+        return (0, 0, 0, 0), 0, separator, []
+    named, words = header_score(header[: limits.MAX_FILE_COLUMNS], wanted)
+    if named:
+        limits.check_file_width(len(header))
+    # R gives no name to its column of row names.
+    header = [""] * (
+        width == len(header) + 1 and lines[0].startswith('"') and separator in " \t"
+    ) + header
+    # A title may name the columns too, but does not fit the line under it.
+    fits = len(header) > 1 and width == len(header)
+    return (
+        (named, separator != " " and len(header) > 1, fits, words),
+        skipped + used,
+        separator,
+        header,
+    )
 
 
 def _copy(lines: Iterator[str], copy: Path, separator: str, path: Path) -> int:
@@ -167,7 +194,7 @@ def _query(
 
 
 def _line_error(message: str, skipped: int, header: list[str]) -> InputError:
-    found = re.search(r"Line: (\d+)\s+Original Line: ?(.*)", message)
+    found = re.search(r"Line: (\d+)\s+Original Line:\s*(.*)", message)
     where = f"Line {int(found[1]) + skipped}" if found else "A line"
     shown = found[2][:60] if found else ""
     if "Expected Number of Columns" not in message:
