@@ -13,7 +13,8 @@ from augmented_dml._nuisance.learners import Learners, OutOfFold
 from augmented_dml._nuisance.named import named_learner
 from augmented_dml._nuisance.twins import regressor_twin
 from augmented_dml._tables.options import Reading
-from augmented_dml._tables.roles import Columns, Roles
+from augmented_dml._tables.roles import Roles
+from augmented_dml._tables.selection import Columns
 from augmented_dml.errors import InputError
 
 MAX_FOLDS = 20
@@ -37,9 +38,9 @@ def table_analyses(
     columns = Columns(data, Roles(**named, extras=extras), Reading.of(arguments))
     if not columns.controls:
         raise InputError("There are no controls, so there are no models to audit. Name some.")
-    if extras and len(columns.treatments) > 1:
+    if extras and len(columns.named.treatments) > 1:
         raise InputError("Exported predictions belong to one treatment. Audit each in turn.")
-    return [_analysis(columns, t, own, seed, n_jobs) for t in columns.treatments]
+    return [_analysis(columns, t, own, seed, n_jobs) for t in columns.named.treatments]
 
 
 def _analysis(
@@ -47,7 +48,7 @@ def _analysis(
 ) -> Analysis:
     """Partialling out with the user's ``own`` learners, or else the exported predictions."""
     data = intended = columns.data([treatment])
-    if not (own.m or columns.fixed_effects):
+    if not (own.m or columns.named.fixed_effects):
         # Exported predictions are judged as they are, with whatever fixed effects they lost.
         data = columns.plain_data([treatment])
     if (labels := columns.extras.get("fold")) is None:
@@ -61,7 +62,7 @@ def _analysis(
     return Analysis(
         origin="table" if own.m else "predictions",
         estimator="partially linear model",
-        outcome=str(columns.outcome),
+        outcome=str(columns.named.outcome),
         treatment=str(treatment),
         position=0,
         fit=fit_model(data, plan, n_jobs=n_jobs),
@@ -81,7 +82,7 @@ def _exported(columns: Columns) -> Learners:
             "Give the predictions of the treatment (m_hat, --m-hat) and of the outcome "
             "(l_hat, --l-hat; or g_hat, --g-hat, for the IV-type score)."
         )
-    for role, name in (("m_hat", columns.treatments[0]), ("l_hat", columns.outcome)):
+    for role, name in (("m_hat", columns.named.treatments[0]), ("l_hat", columns.named.outcome)):
         target = columns.values[name]
         if role in given and np.mean((target - columns.extras[role]) ** 2) > 2 * target.var():
             columns.notes.append(

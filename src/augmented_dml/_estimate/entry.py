@@ -18,7 +18,8 @@ from augmented_dml._nuisance.folds import Folds, checked_folds, draw_folds, keep
 from augmented_dml._progress import progress
 from augmented_dml._tables.options import Names, Reading
 from augmented_dml._tables.order import canonical_order
-from augmented_dml._tables.roles import Columns, Roles
+from augmented_dml._tables.roles import Roles
+from augmented_dml._tables.selection import Columns
 from augmented_dml.errors import InputError
 
 
@@ -91,7 +92,7 @@ def estimate(
     columns = Columns(data, roles, Reading.of(reading))
     if is_drawn:
         columns.keep(canonical_order(columns))
-    sample = columns.data(columns.treatments)
+    sample = columns.data(columns.named.treatments)
     if np.ptp(sample.within(sample.y)) == 0:
         within = " within the fixed effects" * bool(sample.fixed_effects)
         raise InputError(f"The outcome is constant{within}, so there is no effect to estimate.")
@@ -100,7 +101,7 @@ def estimate(
         rng, n = np.random.RandomState(seed), len(sample.y)
         for _ in range((splits or split_cap(n)) if is_drawn else 1):
             own_seed = draw_seed(rng)
-            learners = choose_learners(model_y, model_t, columns.treatments, own_seed)
+            learners = choose_learners(model_y, model_t, columns.named.treatments, own_seed)
             if isinstance(folds, Integral | int):
                 split = draw_folds(n, int(folds), draw_seed(rng), sample.clusters)
             else:

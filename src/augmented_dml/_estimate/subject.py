@@ -8,7 +8,7 @@ import pandas as pd
 
 from augmented_dml._core.data import Indices
 from augmented_dml._core.identification import is_binary
-from augmented_dml._tables.roles import Columns
+from augmented_dml._tables.selection import Columns
 
 
 @dataclass(frozen=True)
@@ -33,16 +33,16 @@ class Subject:
     def of(cls, columns: Columns, seed: int) -> "Subject":
         """From the columns of a table."""
         return cls(
-            columns.outcome,
-            columns.treatments,
-            [is_binary(columns.values[name]) for name in columns.treatments],
+            columns.named.outcome,
+            columns.named.treatments,
+            [is_binary(columns.values[name]) for name in columns.named.treatments],
             [control.name for control in columns.controls],
             columns.rows,
             seed,
             columns.notes,
-            columns.clusters,
-            columns.weights,
-            columns.by,
+            columns.named.clusters,
+            columns.named.weights,
+            columns.named.by,
             () if columns.segments is None else columns.segments.levels or (),
             columns.readings,
         )

@@ -8,7 +8,8 @@ import numpy as np
 from augmented_dml._core.controls import Layout
 from augmented_dml._core.data import Array, Indices
 from augmented_dml._tables.options import Names, Reading
-from augmented_dml._tables.roles import Columns, Roles
+from augmented_dml._tables.roles import Roles
+from augmented_dml._tables.selection import Columns
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def read_arrays(
     columns = Columns(
         data, Roles(outcome, treatment, controls, cluster, weights), Reading.of(reading)
     )
-    read = columns.plain_data(columns.treatments[:1])
+    read = columns.plain_data(columns.named.treatments[:1])
     assert read.layout is not None
     # Each control's indicators stand beside it.
     x = np.hstack(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from augmented_dml._core.data import Array, Indices
-from augmented_dml._tables.roles import Columns
+from augmented_dml._tables.selection import Columns
 
 
 def canonical_order(columns: Columns) -> Indices:
@@ -15,14 +15,14 @@ def canonical_order(columns: Columns) -> Indices:
     The scrambling is for learners that hold out their last rows, which must not be the rows with
     the largest control. For their sake too, each cluster's rows stay together.
     """
-    t = columns.values[columns.treatments[0]]
+    t = columns.values[columns.named.treatments[0]]
     # The controls' own order must not matter either, and nor must their names or units.
     controls = sorted((c.values for c in columns.controls), key=lambda x: -_relation(x, t))
     keys = [*controls, *reversed(columns.values.values())]
     order = _sorted([*keys, *columns.labels.values()], len(columns.rows))
     order = order[np.random.RandomState(0).permutation(len(order))]
-    if columns.clusters:
-        met = pd.factorize(columns.labels[columns.clusters[0]][order])[0]
+    if columns.named.clusters:
+        met = pd.factorize(columns.labels[columns.named.clusters[0]][order])[0]
         order = order[np.argsort(met, kind="stable")]
     return order
 

@@ -3,8 +3,7 @@
 import copy
 import inspect
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,18 +17,15 @@ from augmented_dml._core.data import (
     Array,
     Data,
     Indices,
-    Predictions,
     cluster_codes,
     normalise_weights,
-    take,
 )
 from augmented_dml._core.identification import check_data, check_treatment_model
 from augmented_dml._core.scores import PARTIALLING_OUT, OutcomeMode, Score, ScoreName, resolve_score
 from augmented_dml._core.solver import LOST_DIRECTIONS, alignment
-from augmented_dml._engine.fit import Fit, Specification, fit_model
+from augmented_dml._engine.fit import Specification, fit_model
 from augmented_dml._nuisance.estimators import RandomState, draw_seed
-from augmented_dml._nuisance.first_stage import PoolMember
-from augmented_dml._nuisance.folds import Folds, pack_folds, unpack_folds
+from augmented_dml._nuisance.folds import Folds, unpack_folds
 from augmented_dml._nuisance.learners import Pool, pool_learners
 from augmented_dml._progress import progress
 from augmented_dml._state import all_or_nothing
@@ -39,36 +35,9 @@ from augmented_dml.econml._bootstrap import UnitBootstrap
 from augmented_dml.econml._final_stage import FinalStage
 from augmented_dml.econml._first_stage import FoldStage
 from augmented_dml.econml._inputs import Controls, fingerprint, read_counts
+from augmented_dml.econml._record import Record, Rows
 from augmented_dml.errors import AugmentedDMLWarning, DeclinedError, InputError
 from augmented_dml.report.pool import pool_table
-
-
-@dataclass
-class _Record:
-    """What tables and the audit need to know of a fit. It holds no rows but the folds, as bits."""
-
-    controls: Controls
-    rows: int = 0
-    clusters: Sequence[int] = ()
-    weighted: bool = False
-    fixed_effects: Sequence[str] = ()
-    notes: list[str] = field(default_factory=list)
-    pools: dict[tuple[object, ...], Sequence[PoolMember]] = field(default_factory=dict)
-    packed_splits: list[Any] = field(default_factory=list)
-    fingerprint: bytes = b""
-
-
-@dataclass
-class _Rows:
-    """What a fit keeps of its rows while it runs, and afterwards only under ``cache_values``."""
-
-    factors: Factors
-    counts: Array | None
-    data: Data | None = None
-    tested: Indices | slice = field(default_factory=lambda: slice(None))
-    predictions: list[list[Predictions]] = field(default_factory=list)
-    replayed: list[Folds] = field(default_factory=list)
-    is_resample: bool = False
 
 
 class AugmentedLinearDML(LinearDML):
@@ -219,7 +188,7 @@ class AugmentedLinearDML(LinearDML):
                     "groups must hold one label for each row. For two-way clusters, use estimate "
                     "or AugmentedPLR."
                 )
-        rows = _Rows(read_factors(fixed_effects, len(Y)), read_counts(freq_weight, len(Y)))
+        rows = Rows(read_factors(fixed_effects, len(Y)), read_counts(freq_weight, len(Y)))
         return self._fit(Y, T, arrays, Controls.of(X, W), rows, cache_values, inference)
 
     def _fit(
@@ -228,13 +197,13 @@ class AugmentedLinearDML(LinearDML):
         T: Any,
         arrays: dict[str, Any],
         controls: Controls,
-        rows: _Rows,
+        rows: Rows,
         cache_values: bool,
         inference: Any,
     ) -> "AugmentedLinearDML":
         with all_or_nothing(self), progress("Fitting"):
             self._method = self._check_options()
-            self._record, self._rows = _Record(controls), rows
+            self._record, self._rows = Record(controls), rows
             if self._delegates:
                 _check_hosts_score(rows.factors, arrays["groups"])
             else:
@@ -247,13 +216,13 @@ class AugmentedLinearDML(LinearDML):
             super().fit(Y, T, **arrays, cache_values=cache_values, inference=inference)
             self._had_pool = self.pool is not None
             if not cache_values:
-                self._rows = _Rows({}, None)
+                self._rows = Rows({}, None)
         return self
 
     def _fit_resample(self, original: "AugmentedLinearDML", rows: Indices, **arrays: Any) -> Any:
         """Fit to some of the rows of a fit in progress, with its categories and fixed effects."""
         factors = {name: codes[rows] for name, codes in original._rows.factors.items()}
-        own = _Rows(factors, read_counts(arrays.get("freq_weight"), len(rows)), is_resample=True)
+        own = Rows(factors, read_counts(arrays.get("freq_weight"), len(rows)), is_resample=True)
         Y, T, controls = arrays.pop("Y"), arrays.pop("T"), original._record.controls
         return self._fit(Y, T, {"sample_weight": None} | arrays, controls, own, False, None)
 
@@ -281,7 +250,7 @@ class AugmentedLinearDML(LinearDML):
             names = ("X", "W", "sample_weight", "freq_weight", "sample_var", "groups")
             arrays = {name: getattr(cached, name) for name in names}
             splits = [*map(unpack_folds, self._record.packed_splits)]
-            rows = _Rows(self._rows.factors, self._rows.counts, replayed=splits)
+            rows = Rows(self._rows.factors, self._rows.counts, replayed=splits)
             return self._fit(
                 cached.Y, cached.T, arrays, self._record.controls, rows, True, inference
             )
@@ -351,7 +320,10 @@ class AugmentedLinearDML(LinearDML):
         fits = [fit.refit(outcome) for outcome in y.reshape(n, -1).T]
         stages = [each.stage for each in fits]
         record.fingerprint = record.fingerprint or fingerprint(plain)
-        self._keep(fits)
+        for note in record.add_split(fits, self.cate_output_names()):
+            if not rows.is_resample:
+                warnings.warn(note, AugmentedDMLWarning, stacklevel=2)
+        rows.add_split(fits)
 
         controls = Controls(data.layout)
         models = [FoldStage(stages, k, self._t_kept, controls) for k in range(len(folds))]
@@ -363,21 +335,6 @@ class AugmentedLinearDML(LinearDML):
         ]
         # The host would average predictions over splits, so it gets none; see ``_fit_final``.
         return (y,), models, np.arange(n)[rows.tested], tuple(map(list, zip(*scores, strict=True)))
-
-    def _keep(self, fits: list[Fit]) -> None:
-        """Record one split, which has a fit for each outcome."""
-        record, rows, data = self._record, self._rows, fits[0].data
-        for outcome, fit in zip(self.cate_output_names(), fits, strict=True):
-            record.pools[outcome, len(rows.predictions)] = fit.stage.members
-            for note in (note for note in fit.notes if note not in record.notes):
-                record.notes.append(note)
-                if note in fit.stage.notes and not rows.is_resample:
-                    warnings.warn(note, AugmentedDMLWarning, stacklevel=2)
-        record.clusters, record.fixed_effects = data.cluster_counts, data.fixed_effects
-        record.packed_splits.append(pack_folds(fits[0].specification.folds, len(data.y)))
-        rows.tested = fits[0].fitter.rows
-        rows.data = take(replace(data, x=None), rows.tested)
-        rows.predictions.append([take(fit.stage.predictions, rows.tested) for fit in fits])
 
     def _fit_final(self, Y: Any, T: Any, **arrays: Any) -> None:
         if self._delegates:

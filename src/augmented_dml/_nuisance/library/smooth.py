@@ -18,6 +18,7 @@ _CENTRES = 120
 _BLURS = (0.5, 0.05, 0.0)
 # The penalties are learnt on at most this many rows; the coefficients use all.
 _TUNING_ROWS = 8000
+_GRADIENT_ROWS = 100
 _CHUNK = 8000
 _UPDATES = 20
 # A block with fewer effective degrees of freedom than this is dropped.
@@ -180,7 +181,8 @@ class SmoothSurface(LibraryRegressor):
 
     def _gradient_moments(self, x: Array) -> Array:
         """The covariance of the current fit's gradient, plus half its squared mean."""
-        points, step = x[:: len(x) // 100 + 1], 0.3 * np.eye(x.shape[1])
+        points = x[sample_rows(len(x), _GRADIENT_ROWS, np.random.RandomState(0), None)]
+        step = 0.3 * np.eye(x.shape[1])
         up, down = (
             self._predict((points[:, None] + sign * step).reshape(-1, x.shape[1]))
             for sign in (1, -1)

@@ -1,0 +1,189 @@
+"""The columns and rows of a table that an analysis uses, and the data that they make."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from augmented_dml._core.absorption import absorb, local_levels, singleton_rows
+from augmented_dml._core.controls import Control, Layout
+from augmented_dml._core.data import Array, Data, Indices, cluster_codes, normalise_weights
+from augmented_dml._core.identification import MIN_ROWS, check_rows
+from augmented_dml._tables.columns import Table
+from augmented_dml._tables.files import open_table
+from augmented_dml._tables.limits import check_levels, check_size
+from augmented_dml._tables.names import listed
+from augmented_dml._tables.options import Reading
+from augmented_dml._tables.roles import Named, Roles
+from augmented_dml._tables.screening import check_segments, check_totals, read_controls
+from augmented_dml._tables.source import Source
+from augmented_dml.errors import InputError
+
+
+class Columns:
+    """The columns that an analysis uses, as arrays on the rows that it keeps.
+
+    ``rows`` holds those rows' positions in the table, and ``notes`` what was done to the data.
+    ``readings`` has the name and the role of each column, and how it was read.
+    """
+
+    def __init__(self, data: Any, roles: Roles, reading: Reading) -> None:
+        with _opened(data, roles, reading) as source:
+            table = Table(source, reading)
+            named = self.named = Named.of(roles, table)
+            n = self.table_rows = table.load([*named.roles, *named.controls], named.labelled)
+        check_size(n, len(named.controls))
+        check_rows(n)
+        self.rows, self.notes = np.arange(n), [*named.notes]
+        self.values = {
+            name: table.labels(name).values if role == "fold" else table.numbers(name, role)
+            for name, role in named.roles.items()
+            if role not in ("cluster", "fixed effect")
+        }
+        check_totals([self.values[name] for name in (named.outcome, *named.treatments)])
+        groupings = {name: table.labels(name) for name in {*named.clusters, *named.fixed_effects}}
+        self.labels = {
+            name: groupings[name].values for name in [*named.clusters, *named.fixed_effects]
+        }
+        self.extras = {
+            role: self.values[named.extras[role]]
+            if role in named.extras
+            else _vector(role, given, n)
+            for role, given in roles.extras.items()
+        }
+        ways = [groupings[name] for name in named.clusters]
+        self.controls = read_controls(table, named, self.values, ways, self.notes)
+        used = [*named.roles.items(), *((control.name, "control") for control in self.controls)]
+        self.readings = [(str(name), role, table.how[name]) for name, role in used]
+        self._drop_incomplete(drop_missing=reading.drop_missing)
+        self._drop_singletons()
+        if self.segments is not None:
+            check_segments(self.segments)
+
+    def _drop_incomplete(self, *, drop_missing: bool) -> None:
+        required = self.values | self.labels
+        required |= {
+            c.name: c.values for c in self.controls if drop_missing or c.name == self.named.by
+        }
+        missing = {name: np.isnan(values) for name, values in required.items()}
+        dropped = np.any(list(missing.values()), axis=0)
+        if dropped.any() and not drop_missing:
+            name, rows = next((name, rows) for name, rows in missing.items() if rows.any())
+            raise InputError(
+                f"Column {name!r} has {rows.sum():,} missing values, the first in data row "
+                f"{np.argmax(rows) + 1}. Fill them in, or drop incomplete rows with "
+                "--drop-missing (drop_missing=True)."
+            )
+        self._drop(dropped, "were incomplete and dropped")
+        if self.named.weights is not None:
+            normalise_weights(self.values[self.named.weights], len(self.rows))
+            self._drop(self.values[self.named.weights] == 0, "had no weight and were dropped")
+        if gaps := [str(c.name) for c in self.controls if np.isnan(c.values).any()]:
+            self.notes.append(
+                f"Rows with missing controls were kept, marked by an indicator: {', '.join(gaps)}."
+            )
+
+    def _drop_singletons(self) -> None:
+        """Drop the rows that a fixed effect fits exactly, and check the size of what is left."""
+        ways = [self._codes(name) for name in self.named.clusters]
+        factors, width = [self._codes(name) for name in self.named.fixed_effects], 0
+        for control in self.controls:
+            if control.levels is None:
+                width += 1
+                continue
+            codes = pd.factorize(control.values, use_na_sentinel=False)[0]
+            local = local_levels(codes, ways)
+            factors += [codes] * bool(local.all())
+            shared = int((~local).sum()) - bool(np.isnan(control.values).any())
+            check_levels(control.name, shared)
+            width += shared
+        check_size(len(self.rows), width)
+        alone = singleton_rows(factors, np.ones(len(self.rows), bool))
+        if (~alone).sum() < MIN_ROWS <= len(alone):
+            raise InputError(
+                "Nearly every row is alone in its fixed effect, so nothing is left to compare. "
+                "Leave out of the fixed effects and the controls any column that identifies a row."
+            )
+        self._drop(alone, "were singletons, alone in a fixed effect, and were dropped")
+
+    def _codes(self, name: Any) -> Indices:
+        """A grouping's labels, numbered in order of appearance."""
+        return pd.factorize(self.labels[name])[0]
+
+    def _drop(self, dropped: Any, why: str) -> None:
+        if dropped.any():
+            check_rows(int((~dropped).sum()))
+            self.notes.append(f"{dropped.sum():,} of {len(dropped):,} rows {why}.")
+            self.keep(np.flatnonzero(~dropped))
+
+    def keep(self, rows: Indices) -> None:
+        """Keep these rows, in this order."""
+        self.rows = self.rows[rows]
+        for arrays in (self.values, self.labels, self.extras):
+            arrays.update({name: values[rows] for name, values in arrays.items()})
+        self.controls = [_on_rows(control, rows) for control in self.controls]
+
+    @property
+    def segments(self) -> Control | None:
+        """The column that ``by`` names."""
+        return next(
+            (c for c in self.controls if self.named.by is not None and c.name == self.named.by),
+            None,
+        )
+
+    def data(self, treatments: Sequence[Any]) -> Data:
+        """The data of these treatments, with their fixed effects absorbed."""
+        return absorb(
+            self.plain_data(treatments), {f: self._codes(f) for f in self.named.fixed_effects}
+        )
+
+    def plain_data(self, treatments: Sequence[Any]) -> Data:
+        """The data of these treatments. Any others are among the controls."""
+        n, clusters, weights, basis = len(self.rows), None, None, None
+        others = [Control(t, self.values[t]) for t in self.named.treatments if t not in treatments]
+        controls = [*self.controls, *others] or [Control("constant", np.ones(n))]
+        if self.named.clusters:
+            clusters = cluster_codes(np.column_stack([*map(self._codes, self.named.clusters)]))
+        if self.named.weights is not None:
+            weights = normalise_weights(self.values[self.named.weights], n)
+        if (segments := self.segments) is not None:
+            basis = np.eye(len(segments.levels or ()))[segments.values.astype(int)]
+        return Data(
+            self.values[self.named.outcome].copy(),
+            np.column_stack([self.values[t] for t in treatments]),
+            np.column_stack([control.values for control in controls]),
+            basis,
+            weights,
+            clusters,
+            layout=Layout.of(controls),
+        )
+
+
+def _opened(data: Any, roles: Roles, reading: Reading) -> AbstractContextManager[Source]:
+    if isinstance(data, str | PathLike):
+        return open_table(Path(data), [roles.outcome, *listed(roles.treatment)], reading)
+    return nullcontext(Source.of(data))
+
+
+def _on_rows(control: Control, rows: Indices) -> Control:
+    """The control on some rows, without the levels that they lack."""
+    values = control.values[rows]
+    if control.levels is None:
+        return replace(control, values=values)
+    codes, used = pd.factorize(values, sort=True)
+    levels = tuple(control.levels[int(code)] for code in used)
+    return replace(control, values=np.where(codes < 0, np.nan, codes), levels=levels)
+
+
+def _vector(role: str, given: Any, n: int) -> Array:
+    values = np.asarray(given, dtype=float).squeeze()
+    if values.shape != (n,) or not np.isfinite(values).all():
+        raise InputError(
+            f"{role} must name a column, or hold {n} finite numbers, one for each row."
+        )
+    return values
