@@ -54,7 +54,10 @@ def plpr(data: pd.DataFrame, ml_l, ml_m, seed: int) -> tuple[float, float]:
 def run(design: str, learners: str, seed: int):
     data = frame(**DESIGNS[design], random_state=seed)
     if learners == "pool":
-        fits = {"the pool": ours(data, **PANEL, random_state=seed)}
+        fits = {"our pool": ours(data, **PANEL, random_state=seed)}
+        fits["ours, both right"] = ours(
+            data, **PANEL, model_y=RIGHT, model_t=RIGHT, random_state=seed
+        )
     else:
         fits = {
             "two-way least squares": two_way(data, "y ~ t + x0 + x1 + x2 | unit + period", "unit")
