@@ -12,15 +12,17 @@ from augmented_dml import datasets, estimate
 SEEDS = 10
 
 
-def crime() -> tuple[pd.DataFrame, dict]:
-    """Police and crime in North Carolina's counties, with county and year means taken out."""
+def crime(*, clustered: bool) -> tuple[pd.DataFrame, dict]:
+    """Arrests and crime in North Carolina's counties, with county and year means taken out."""
     data = wooldridge.data("crime4")
     wages = [name for name in data if name.startswith("lw")]
     values = data[["lcrmrte", "lpolpc", "lprbarr", "lprbconv", "lprbpris", "lavgsen", *wages]]
     for name in ("county", "year"):
         values = values - values.groupby(data[name]).transform("mean")
-    question = {"outcome": "lcrmrte", "treatment": "lpolpc", "cluster": "county"}
-    return values.assign(county=data.county), question
+    question = {"outcome": "lcrmrte", "treatment": "lprbarr"}
+    if clustered:
+        return values.assign(county=data.county), question | {"cluster": "county"}
+    return values, question
 
 
 def training() -> tuple[pd.DataFrame, dict]:
@@ -63,7 +65,8 @@ def cost() -> pd.DataFrame:
 
 if __name__ == "__main__":
     settings = options(__doc__, growth="a CSV file of Barro and Lee's growth data")
-    cells = [("crime4", *crime()), ("jtrain3", *training())]
+    cells = [("crime4", *crime(clustered=False)), ("crime4, clustered", *crime(clustered=True))]
+    cells.append(("jtrain3", *training()))
     if settings.growth:
         question = {"outcome": "Outcome", "treatment": "gdpsh465"}
         cells.append(("growth", pd.read_csv(Path(settings.growth)), question))
