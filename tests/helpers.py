@@ -1,5 +1,6 @@
 """One way to fit either adapter, and the bookkeeping of which test covers which member."""
 
+import importlib
 import inspect
 import re
 from pathlib import Path
@@ -7,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import pytest
 from sklearn.base import BaseEstimator, RegressorMixin, clone, is_classifier
 from sklearn.linear_model import LinearRegression
 
@@ -17,6 +19,13 @@ from augmented_dml.datasets import polynomial
 ROOT = Path(__file__).parents[1]
 OLS = LinearRegression()
 QUADRATIC, CUBIC = polynomial(2), polynomial(3)
+
+
+def adapter(host):
+    """A host's adapter class; the test is skipped if that host is not installed."""
+    pytest.importorskip(host)
+    name = {"doubleml": "AugmentedPLR", "econml": "AugmentedLinearDML"}[host]
+    return getattr(importlib.import_module(f"augmented_dml.{host}"), name)
 
 
 def folds_of(sample, n_folds=3):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from helpers import CUBIC, OLS, Spy, fit, frame_of, near
+from helpers import CUBIC, OLS, Spy, adapter, fit, frame_of, near
 from learner_table import EFFECTS, LOGIT, QUICK, RIDGE, AutoML, Chance, Squashed, rows, search
 from scipy import sparse
 from sklearn.base import BaseEstimator
@@ -34,7 +34,7 @@ PAPER = datasets.make_paper(3000, random_state=0)
 
 
 def econml(g=OLS, m=OLS, **options):
-    kind = pytest.importorskip("augmented_dml.econml").AugmentedLinearDML
+    kind = adapter("econml")
     return kind(model_y=g, model_t=m, random_state=0, **options)
 
 

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import CUBIC, OLS, QUADRATIC, Spy, as_data, fit, folds_of, frame_of, near
+from helpers import CUBIC, OLS, QUADRATIC, Spy, adapter, as_data, fit, folds_of, frame_of, near
 from scipy.stats import f
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
@@ -83,13 +83,13 @@ def test_splits_go_on_until_the_seed_hardly_matters():
     se = repeated[0].se["t"]
     assert np.std([r.coef["t"] for r in single]) > 0.4 * se
     assert np.std([r.coef["t"] for r in repeated]) < 0.25 * se
-    assert 0.1 * se < repeated[0].split_noise["t"] <= 0.15 * se
+    assert 0.05 * se < repeated[0].split_noise["t"] <= 0.15 * se
     assert np.isnan(single[0].split_noise["t"])
     assert "Ask for more splits" in estimate(data, **options, splits=2).notes[0]
 
 
-def test_a_steady_fit_and_a_large_table_take_two_splits():
-    assert estimate(shops(), **LINEAR).n_splits == 2
+def test_a_steady_fit_takes_the_least_number_of_splits():
+    assert [estimate(shops(n), **LINEAR).n_splits for n in (1000, 10_000)] == [12, 2]
     assert split_cap(100_000) == 2
 
 
@@ -167,7 +167,7 @@ def test_segments_match_the_reference():
 
 
 def test_sensitivity_is_doublemls():
-    plr = pytest.importorskip("augmented_dml.doubleml").AugmentedPLR
+    plr = adapter("doubleml")
     host = plr(as_data(PAPER), CUBIC, OLS).set_sample_splitting(folds_of(PAPER)).fit()
     theirs = host.sensitivity_analysis(cf_y=0.2, cf_d=0.1).sensitivity_params
     ours = (

@@ -17,6 +17,9 @@ SETTLED_NOISE = 0.15
 # The cap falls with the rows, so that the work in all is about that of one fit to this many.
 ROW_BUDGET = 250_000
 MAX_SPLITS = 100
+# On small tables a rare split lands far from the rest, which two that agree would not reveal.
+LEAST_ROW_BUDGET = 20_000
+LEAST_SPLITS = 12
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,8 @@ def repeat(fits: Iterable[Fit], contrasts: Array, *, stop_early: bool) -> Repeat
             list(dict.fromkeys([*so_far.notes, *fit.notes])),
             so_far.effective_clusters,
         )
-        if stop_early and so_far.settled:
+        least = np.clip(LEAST_ROW_BUDGET // len(fit.data.y), 2, LEAST_SPLITS)
+        if stop_early and count >= least and so_far.settled:
             break
     assert so_far is not None
     return so_far

@@ -12,6 +12,7 @@ from augmented_dml._core.data import Array, Data, Indices
 from augmented_dml._nuisance.estimators import Estimator, last_step, parts
 
 _UNEQUAL_UNITS = 100
+_ILL_CONDITIONED = 1e-5
 
 
 class LinearRegression(linear.LinearRegression):
@@ -28,9 +29,11 @@ class LinearRegression(linear.LinearRegression):
                 return self
             features = X @ sparse.diags_array(1 / scale)
         else:
-            needed = int(vars(self).get("rank_", self.n_features_in_))
-            if needed == self.n_features_in_:
+            singular = vars(self).get("singular_", np.ones(1))
+            if singular.min() > _ILL_CONDITIONED * singular.max():
                 return self
+            # A fit of full rank may still have lost digits.
+            needed = min(self.rank_, self.n_features_in_ - 1)
             features = np.asarray(X, dtype=float)
             spread, size = features.std(axis=0), np.abs(features).max(axis=0)
             # What varies only in its last digits is a constant, and must not be magnified.
