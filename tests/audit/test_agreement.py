@@ -178,3 +178,15 @@ def test_a_damaged_audit_is_refused_as_it_is_loaded(key, value):
     stored["effects"][0][key] = value
     with pytest.raises(InputError, match="damaged"):
         Audit.from_dict(stored)
+
+
+def test_the_next_step_with_fewer_clusters_than_folds():
+    stock, s = (
+        pytest.importorskip("econml.dml").LinearDML,
+        datasets.make_clustered(4, 50, random_state=0),
+    )
+    data = {"Y": s.y, "T": s.t, "W": s.x}
+    model = stock(model_y=OLS, model_t=OLS, cv=5, random_state=0).fit(**data)
+    found = audit(model, **data, groups=s.groups, challenger=POOL)
+    exec(found.effects[0].next_step, space := {"fit": model, "groups": s.groups, **data})
+    assert space["refit"].coef.iloc[0] == pytest.approx(found.challenger.estimate)

@@ -41,7 +41,8 @@ def challenger_fit(analysis: Analysis, pool: list[Learner], seed: int) -> Fit:
         used, l_hat = plan.learners, user.stage.l or user.stage.offset
         start = Learners(own.m or used.m, [l_hat] if used.l or not own.g else (), own.g)
         return user.refit(score=ADML, learners=start, pool=pool, seed=seed)
-    folds = plan.folds if whole else draw_folds(len(data.y), len(plan.folds), seed, data.clusters)
+    n_folds = min([len(plan.folds), *data.cluster_counts])
+    folds = plan.folds if whole else draw_folds(len(data.y), n_folds, seed, data.clusters)
     learners = Learners(own.m or pool[:1], (), own.g)
     return fit_model(
         data, Specification(ADML, learners, folds, pool, seed), n_jobs=user.fitter.n_jobs

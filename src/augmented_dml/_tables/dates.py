@@ -28,7 +28,9 @@ _CODES = ("1899-12-30", "1899-12-31", "1900-01-01", "2999-12-31", "9999-01-01", 
 def days(dates: pd.Series) -> tuple[Array, str]:
     """Days since the first date, and words for that."""
     values = ((dates - dates.min()) / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan)
-    return values, f"dates, in days from {str(dates.min())[:10]} to {str(dates.max())[:10]}"
+    if dates.dtype.kind == "m":
+        return values, "durations, in days"
+    return values, f"dates from {dates.min().year} to {dates.max().year}, in days"
 
 
 def compact_dates(values: Array) -> tuple[Array, str] | None:
