@@ -146,5 +146,7 @@ if __name__ == "__main__":
     settings = options(__doc__)
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
-        report("speed", speed_table(max(2, round(DRAWS * settings.scale))), settings)
-        report("scale", scale_table(), settings)
+        draws = max(2, round(DRAWS * settings.scale))
+        tables = {"speed": partial(speed_table, draws), "scale": scale_table}
+        for name in settings.only or tables:
+            report(name, tables[name](), settings)

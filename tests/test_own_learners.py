@@ -234,7 +234,7 @@ def test_a_sparse_matrix_stays_sparse():
     assert all(sparse.issparse(call.x) for call in Spy.calls)
     assert holds(model, max_se=0.025)
     assert audit(model, **data, challenger=[RIDGE], random_state=0).verdict != "sensitive"
-    wide = sparse.random_array((300, 3_000_000), density=1e-6, random_state=0).tocsr()
+    wide = sparse.eye_array(300, 3_000_000, format="csr")
     assert SparseLinear().fit(wide, data["Y"][:300]).predict(wide).shape == (300,)
 
 
