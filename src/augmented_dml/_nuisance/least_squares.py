@@ -78,7 +78,8 @@ def fit_within(model: Estimator, x: Any, target: Array, data: Data, rows: Indice
     given = _features(model, x)
     features = given.toarray() if sparse.issparse(given) else np.asarray(given, dtype=float)
     within = data.absorbed.within_again(features).take(rows, axis=0)
-    last.fit(within, left, **keywords)
+    # Column by column is the order that centring and LAPACK want.
+    last.fit(np.asfortranarray(within), np.asfortranarray(left), **keywords)
     shares = np.bincount(rows, w, len(target)) / w.sum()
     last.intercept_ = shares @ target - last.coef_ @ (shares @ features)
     if hasattr(given, "columns") and all(isinstance(name, str) for name in given.columns):

@@ -68,10 +68,13 @@ class Table(Header):
 
     def labels(self, name: Any) -> Control:
         """Identifiers. Case counts, and empty ones are missing."""
-        absent = ["", *self._absent(name)]
-        control = _categories(
-            name, self._loaded[name], lambda t: t.mask(t.str.lower().isin(absent))
-        )
+        column, absent = self._loaded[name], ["", *self._absent(name)]
+        if column.dtype.kind in "iu" and len(absent) == 1:
+            # Whole numbers have one spelling each, and a panel has very many.
+            codes, distinct = pd.factorize(column, sort=True)
+            self.how.setdefault(name, f"{len(distinct):,} labels")
+            return Control(name, np.where(codes < 0, np.nan, codes), tuple(distinct.tolist()))
+        control = _categories(name, column, lambda t: t.mask(t.str.lower().isin(absent)))
         self.how.setdefault(name, f"{len(control.levels or ()):,} labels")
         return control
 
