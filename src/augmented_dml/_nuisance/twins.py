@@ -130,7 +130,9 @@ def regressor_twin(learner: Learner, seed: int = 0) -> Learner:
     """:func:`as_regressor` on each fold's estimator. One that had no seed gets ``seed``."""
     if learner.is_ours:
         return learner
-    twins = tuple(seeded(as_regressor(estimator), seed) for estimator in learner.estimators)
+    # One that is its own twin stays the same object, so that its fits are shared.
+    pairs = zip(learner.estimators, map(as_regressor, learner.estimators), strict=True)
+    twins = tuple(own if twin is own else seeded(twin, seed) for own, twin in pairs)
     by_column = tuple(regressor_twin(each, seed) for each in learner.by_column)
     return replace(learner, estimators=twins, by_column=by_column)
 
