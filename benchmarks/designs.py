@@ -1,4 +1,4 @@
-"""The designs of the accuracy benchmark. Each maps a seed to a sample."""
+"""The named designs of the accuracy benchmark. Each maps a seed to a sample."""
 
 import numpy as np
 from doubleml.plm.datasets import make_plr_CCDDHNR2018, make_plr_turrell2018
@@ -80,26 +80,6 @@ def dummies(seed: int) -> Sample:
     return sample(rng, x, expit(index), 1.5 * index + x[:, 9] + x[:, 5], binary=True)
 
 
-DEVELOPMENT = {
-    "CCDDHNR2018": lambda seed: from_doubleml(make_plr_CCDDHNR2018, seed, n_obs=500, dim_x=20),
-    "Turrell2018": lambda seed: from_doubleml(make_plr_turrell2018, seed, n_obs=1000, dim_x=20),
-    "paper": lambda seed: datasets.make_paper(2000, random_state=seed),
-    "linear, noisy": lambda seed: datasets.make_linear(1000, random_state=seed),
-    "smooth": lambda seed: datasets.make_smooth(1500, random_state=seed),
-    "steps": lambda seed: datasets.make_steps(2000, random_state=seed),
-    "steps on smooth": steps_on_smooth,
-    "checkerboard": checkerboard,
-    "oblique waves": oblique,
-    "Friedman": friedman,
-    "heavy tails": heavy_tails,
-    "250 controls, 200 rows": wide,
-    "binary, dummies": dummies,
-}
-
-
-# Written after the library was fixed, and never used to change it.
-
-
 def earnings(seed: int) -> Sample:
     """A binary programme whose take-up and pay follow age, schooling and past pay."""
     rng = np.random.default_rng(seed)
@@ -135,4 +115,32 @@ def rings(seed: int) -> Sample:
     return sample(rng, x, np.cos(2 * radius) + larger, 1.0 * (radius < 1) + 1.5 * larger)
 
 
-HELD_OUT = {"earnings": earnings, "random network": network, "seasons": seasons, "rings": rings}
+def bumps(seed: int) -> Sample:
+    """Twelve Gaussian bumps in three of six controls, shared by m and g."""
+    fixed, rng = np.random.default_rng(0), np.random.default_rng(seed + 1)
+    x = rng.uniform(-2, 2, size=(1500, 6))
+    distances = ((x[:, None, :3] - fixed.uniform(-1.5, 1.5, size=(12, 3))) ** 2).sum(axis=2)
+    surface = np.exp(-distances / (2 * 0.6**2)) @ np.resize([2.4, -2.4], 12)
+    return sample(rng, x, surface, 1.5 * surface)
+
+
+DESIGNS = {
+    "CCDDHNR2018": lambda seed: from_doubleml(make_plr_CCDDHNR2018, seed, n_obs=500, dim_x=20),
+    "Turrell2018": lambda seed: from_doubleml(make_plr_turrell2018, seed, n_obs=1000, dim_x=20),
+    "paper": lambda seed: datasets.make_paper(2000, random_state=seed),
+    "linear, noisy": lambda seed: datasets.make_linear(1000, random_state=seed),
+    "smooth": lambda seed: datasets.make_smooth(1500, random_state=seed),
+    "steps": lambda seed: datasets.make_steps(2000, random_state=seed),
+    "steps on smooth": steps_on_smooth,
+    "checkerboard": checkerboard,
+    "oblique waves": oblique,
+    "Friedman": friedman,
+    "heavy tails": heavy_tails,
+    "250 controls, 200 rows": wide,
+    "binary, dummies": dummies,
+    "earnings": earnings,
+    "random network": network,
+    "seasons": seasons,
+    "rings": rings,
+    "bumps": bumps,
+}

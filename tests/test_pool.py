@@ -7,7 +7,14 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from augmented_dml import datasets
-from augmented_dml._nuisance.library import Boosting, SmoothSurface, SparseLinear, Stepwise
+from augmented_dml._nuisance.library import (
+    AdditiveParts,
+    Boosting,
+    GaussianProcess,
+    Networks,
+    SparseLinear,
+    Stepwise,
+)
 
 PAPER = datasets.make_paper(1500, random_state=0)
 
@@ -63,8 +70,8 @@ def _gaps(x):
 
 SURFACES = {
     "sparse and wide": (SparseLinear(), 1500, lambda x: 3 * x[:, 700] - 2 * x[:, 1200], None),
-    "oblique": (SmoothSurface(), 4, lambda x: 2 * np.sin(x.sum(axis=1) / 1.5), None),
-    "a bend among many": (SmoothSurface(), 80, lambda x: 2 * np.cos(1.5 * x[:, 61]), None),
+    "oblique": (AdditiveParts(), 4, lambda x: 2 * np.sin(x.sum(axis=1) / 1.5), None),
+    "a bend among many": (AdditiveParts(), 80, lambda x: 2 * np.cos(1.5 * x[:, 61]), None),
     "heavy tail": (Stepwise(), 3, lambda x: np.exp(x[:, 0]), None),
     "steps on a slope": (
         Stepwise(),
@@ -72,6 +79,19 @@ SURFACES = {
         lambda x: 3 * (x[:, 0] > 0.37) * (x[:, 1] < 0) + x[:, 2],
         None,
     ),
+    "a bump in four": (
+        GaussianProcess(),
+        6,
+        lambda x: 9 * np.exp(-(x[:, :4] ** 2).sum(1) / 4),
+        None,
+    ),
+    "two folds": (
+        Networks(),
+        6,
+        lambda x: 2 * abs(x[:, :3].sum(1)) - 2 * abs(x[:, 2:].sum(1)),
+        None,
+    ),
+    "a checkerboard": (Stepwise(), 4, lambda x: 2 * np.sign((x[:, 0] - 0.3) * x[:, 1]), None),
     "informative gaps": (Boosting(), 3, lambda x: 3.0 * (x[:, 0] > 0.5), _gaps),
     "mixture": (Boosting(Stepwise()), 4, lambda x: 3 * (x[:, 0] > 0) + x[:, 1] * x[:, 2], None),
 }
@@ -90,7 +110,15 @@ def test_the_library_learns(name):
 
 
 @pytest.mark.parametrize(
-    "learner", [SparseLinear(True, 0), SmoothSurface(0), Stepwise(0), Boosting(None, 0)]
+    "learner",
+    [
+        SparseLinear(True, 0),
+        AdditiveParts(0),
+        GaussianProcess(0),
+        Networks(0),
+        Stepwise(0),
+        Boosting(None, 0),
+    ],
 )
 class TestEveryLearner:
     def test_units_do_not_matter(self, learner):

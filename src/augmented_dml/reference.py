@@ -289,7 +289,8 @@ def dml(
     t : (n,) or (n, treatments)
     fit_m, fit_g
         Under ADML in g mode, either may be a pool. Every prediction of t is then a control, and
-        the best model of y − θ̂t is used for g; the first gives the θ̂ to start from.
+        the best model of y − θ̂t is used for g; the first gives the θ̂ to start from. The
+        result allows for the bias that their learning curve shows.
     splits
         One or more lists of (train, test) indices. Several give the mean estimate, and the
         mean variance plus the variance of that mean across splits.
@@ -358,11 +359,11 @@ def dml(
         regressors = left if score == "partialling out" else W(phi_t - g_of_t)
         return _solve_moments(W(y - offset), regressors, left, w, **errors)
 
-    def first_stage(folds: Folds) -> tuple[Array, Array, Array, Array]:
-        def predict(fit: Fit, target: Array) -> Array:
+    def first_stage(folds: Folds) -> tuple[Array, Array, Array, Array, tuple[Any, Any]]:
+        def predict(fit: Fit, target: Array, on: Folds = folds) -> Array:
             if dummies is None:
-                return cross_fit(fit, x, target, folds, learner_weights)
-            return cross_fit_within(fit, x, target, folds, dummies, learner_weights)
+                return cross_fit(fit, x, target, on, learner_weights)
+            return cross_fit_within(fit, x, target, on, dummies, learner_weights)
 
         of_t = [predict(fit, t) for fit in pool_m]
         best = np.argmin([np.sum(w @ W(t - each) ** 2) for each in of_t])
@@ -375,7 +376,7 @@ def dml(
                 left = W(times_phi(W(t - m_hat)))
                 rough = _solve_moments(W(y - offset), left, left, w).theta
                 offset = predict(winner, y - phi_t @ rough)
-            return m_hat, offset, nothing, nothing
+            return m_hat, offset, nothing, nothing, (0, 0)
 
         theta = None
         if len(pool_g) > 1:
@@ -401,14 +402,26 @@ def dml(
                 offset = offset + g_of_t @ theta
             new, cov, _, z = final(m_hat, offset, g_of_t)
         # G carries each row's noise into the other folds, so the variance needs G(z).
-        return m_hat, offset, g_of_t, W(predict(winner, z))
+        g_of_z = W(predict(winner, z))
+        if len(pool_m + pool_g) == 2:
+            return m_hat, offset, g_of_t, g_of_z, (0, 0)
+        # A pool's best models are fitted again to each half of the training rows.
+        assert theta is not None
+        roles = (pool_m[best], t), (winner, y - phi_t @ theta), (winner, phi_t)
+        halves = [
+            final(*(predict(f, v, half) for f, v in roles)) for half in _halves(folds, t, clusters)
+        ]
+        whole = final(of_t[best], offset, g_of_t)
+        return m_hat, offset, g_of_t, g_of_z, _allowance(whole, halves, z.T * w @ phi_t, w)
 
     results = []
     for folds in splits:
-        m_hat, offset, g_of_t, g_of_z = first_stage(folds)
-        theta, cov, residual, _ = final(m_hat, offset, g_of_t, clusters=clusters, g_of_z=g_of_z)
+        m_hat, offset, g_of_t, g_of_z, (correction, allowance) = first_stage(folds)
+        errors = {"clusters": clusters, "g_of_z": g_of_z}
+        errors |= {"correction": correction} if np.any(correction) else {}
+        theta, cov, residual, _ = final(m_hat, offset, g_of_t, **errors)
         g_hat = y - phi_t @ theta - residual if estimates_g else offset
-        results.append((theta, np.diag(cov) / kept_noise, m_hat, g_hat))
+        results.append((theta, np.diag(cov) / kept_noise + allowance, m_hat, g_hat))
     theta, variance, m_hat, g_hat = (np.mean(each, axis=0) for each in zip(*results, strict=True))
     if len(results) > 1:
         variance += np.var([each[0] for each in results], axis=0, ddof=1) / len(results)
@@ -424,6 +437,31 @@ class _Final(NamedTuple):
     cov: Array
     residual: Array
     instruments: Array
+
+
+def _halves(folds: Folds, t: Array, clusters: Any) -> list[Folds]:
+    """Deal each training fold's clusters, or its rows by a discrete t, into two halves."""
+    units = np.arange(len(t)) if clusters is None else np.reshape(clusters, (len(t), -1))[:, 0]
+    halves: list[list[tuple[Any, Any]]] = [[], []]
+    for index, (train, test) in enumerate(folds):
+        deck = np.random.RandomState(index).permutation(np.unique(units[train]))
+        if clusters is None and np.isin(t, (0, 1)).all():
+            deck = np.array(sorted(deck, key=lambda row: tuple(t[row, ::-1])))
+        for side in (0, 1):
+            halves[side].append((train[np.isin(units[train], deck[side::2])], test))
+    return [*halves]
+
+
+def _allowance(whole: _Final, halves: list[_Final], slope: Array, w: Array) -> tuple[Array, Array]:
+    """b / 2 to subtract and (b² + c²) / 4 to add to the variance.
+
+    With Δ the halves' mean less the whole, b = Δθ̂ and c = ‖Δz‖·‖Δe‖ / Σwz².
+    """
+    b, _, of_e, of_z = (
+        (first + second) / 2 - own for own, first, second in zip(whole, *halves, strict=True)
+    )
+    c_squared = np.linalg.solve(slope, of_z.T) ** 2 @ w * (w @ of_e**2)
+    return b / 2, (b**2 + c_squared) / 4
 
 
 def _shared_leverage(labels: Any, clusters: Any) -> float:
@@ -485,6 +523,7 @@ def _regress(
     w: Array,
     clusters: Any = None,
     g_of_z: Any = 0,
+    correction: Any = 0,
 ) -> _Final:
     """Weighted least squares, with each residual taken as if its cluster had been left out.
 
@@ -496,7 +535,9 @@ def _regress(
     regressors = np.column_stack([span, phi_t * root[:, None]])
     solver = np.linalg.pinv(design)
     coef = np.linalg.solve(solver @ regressors, solver @ (outcome * root))
-    residual = outcome * root - regressors @ coef
+    coef[span.shape[1] :] -= correction
+    residual = outcome * root - phi_t @ coef[span.shape[1] :] * root
+    residual -= span @ (span.T @ residual)
     if clusters is None:
         held_out = residual / (1 - np.sum(design * solver.T, axis=1))
     else:

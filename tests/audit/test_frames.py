@@ -195,7 +195,7 @@ def test_case_tells_clusters_apart_but_not_categories():
     )
     setup = audit_frame(data, **QUICK, cluster="firm").effects[0].setup
     assert setup.clusters == (11,)
-    assert setup.notes == ("Labels of size that differ only in case or spacing were merged.",)
+    assert setup.notes[:-1] == ("Labels of size that differ only in case or spacing were merged.",)
 
 
 def test_noisy_but_right_learners_do_not_pass_for_a_move():

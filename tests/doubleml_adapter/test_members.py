@@ -46,9 +46,10 @@ def test_every_public_member_is_tested_and_documented():
 def test_equation_8_on_the_stored_predictions_is_the_coefficient(options):
     model = plr(**options).fit()
     g_hat, m_hat = (model.predictions[name].squeeze() for name in ("ml_g", "ml_m"))
-    assert model.coef[0] == pytest.approx(
-        reference.adml(SAMPLE.y, SAMPLE.t, g_hat, m_hat).theta, 1e-10
-    )
+    # A pool's correction is at most its allowance, and there is none without a pool.
+    gap = abs(model.coef[0] - reference.adml(SAMPLE.y, SAMPLE.t, g_hat, m_hat).theta)
+    assert gap <= model.allowance[0] + 5e-11
+    assert (model.allowance[0] > 0) == ("pool" in options)
     assert model.alignment[0] == pytest.approx(reference.alignment(SAMPLE.t, m_hat))
     assert (model.score, model.n_obs) == ("ADML", 600)
     assert "Outcome mode" in str(model)

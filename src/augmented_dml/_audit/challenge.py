@@ -1,8 +1,7 @@
-"""The user's fit beside the challenger's: the move, the 2×2 table and the losses."""
+"""The user's fit beside the challenger's: the move and the 2×2 table."""
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
@@ -18,14 +17,8 @@ from augmented_dml._engine.analysis import Analysis
 from augmented_dml._engine.fit import Fit, Specification, fit_model
 from augmented_dml._nuisance.folds import draw_folds, keeps_whole
 from augmented_dml._nuisance.learners import Learner, Learners
-from augmented_dml.report.records import Bin, Cell, Estimate, ModelCheck, Move, Point, Verdict
+from augmented_dml.report.records import Cell, Estimate, Move, Point
 
-# A move is significant at 5%, two-sided, or at 1% if no beaten model would explain it. A model
-# is beaten at 1%, one-sided, and only by a gain in squared error that is not negligible.
-SIGNIFICANT = 1.96
-SIGNIFICANT_ALONE = 2.58
-BEATEN_Z = 2.33
-BEATEN_GAIN = 0.005
 BINS = 10
 
 
@@ -86,6 +79,11 @@ class Challenge:
         """The audited treatment less the challenger's prediction of it."""
         return (self.data.t - self.m_hat)[:, self.analysis.position]
 
+    @property
+    def allowance(self) -> float:
+        """The allowance for bias in the challenger's error."""
+        return float(self.challenger.solution.allowance.along(self.analysis.contrast[None]).size[0])
+
     def move(self, tolerance: float, own_se: float) -> Move:
         """The paired difference, from the difference of the two influence functions.
 
@@ -98,6 +96,7 @@ class Challenge:
             standard_error((other.influence - each.influence) @ a, self.data.clusters)
             for each in (user, self.tied)
         )
+        paired = np.hypot(paired, self.allowance)
         paired = float(np.clip(paired, abs(own_se - other_se), own_se + other_se))
         return Move(size, paired, size / self.reported.se, tolerance * self.reported.se)
 
@@ -122,10 +121,13 @@ class Challenge:
         if self.analysis.is_transformed:
             return ()
         score, own = self.user.solution.score, self.user.stage.predictions
-        if self._uses_l:
+        if self.uses_l:
             outcomes = own.offset, self.challenger.l_hat(self.m_hat)
         else:
             score, outcomes = score.given_g(), (self.user.g_hat, self.challenger.g_hat)
+        # The challenger's correction for bias is part of its outcome model.
+        solution = self.challenger.solution
+        outcomes = outcomes[0], outcomes[1] + solution.instrument @ solution.allowance.correction
         new_outcome, new_treatment, both = (
             vars(self.effect(solve(score, self.user.data, Predictions.of(m_hat, outcome))))
             for m_hat, outcome in (
@@ -142,50 +144,9 @@ class Challenge:
         )
 
     @property
-    def _uses_l(self) -> bool:
+    def uses_l(self) -> bool:
+        """Whether the user's score takes ℓ̂ for the outcome, rather than ĝ."""
         return self.user.solution.score.offset == "l"
-
-    def models(self) -> tuple[ModelCheck, ModelCheck]:
-        """The treatment model's check, then the outcome model's."""
-        own, data, j = self.user.data, self.data, self.analysis.position
-        left = data.within if self.analysis.is_transformed else own.within
-        best = data.with_effects(data.t, self.challenger.stage.m.values)
-        of_y: tuple[Array, Array] = self.user.solution.residual, self.challenger.solution.residual
-        if self._uses_l:
-            of_y = own.y - self.user.stage.predictions.offset, data.y - self.challenger.l_hat(best)
-        of_t = left(own.t - self.user.stage.m.values)[:, j], (data.t - best)[:, j]
-        return self._check("treatment", *of_t), self._check("outcome", left(of_y[0]), of_y[1])
-
-    def _check(
-        self, model: Literal["treatment", "outcome"], own: Array, other: Array
-    ) -> ModelCheck:
-        data = self.data
-        loss, other_loss = data.mean(own**2), data.mean(other**2)
-        gain, se = bins.mean_with_error(own**2 - other**2, slice(None), data)
-        z = gain / se if abs(gain) > 1e-9 * loss else 0.0
-        # Where the two models agree, the user's own residuals say where to look.
-        gap = own - other if z else own
-        control, codes = max(self._binned, key=lambda c: bins.explained(gap, c[1], data.w))
-        return ModelCheck(
-            model,
-            float(np.sqrt(loss)),
-            float(np.sqrt(other_loss)),
-            z,
-            bool(z > BEATEN_Z and gain > BEATEN_GAIN * loss),
-            control.name,
-            tuple(
-                Bin(
-                    bins.bin_label(control, rows),
-                    *bins.mean_with_error(own, rows, data),
-                    bins.mean_with_error(other, rows, data)[0],
-                )
-                for rows in bins.filled_bins(codes, data)
-            ),
-        )
-
-    @cached_property
-    def _binned(self) -> list[tuple[Control, np.ndarray]]:
-        return [(control, bins.bin_codes(control, BINS)) for control in self.analysis.controls]
 
     def response(self) -> tuple[Point, ...]:
         """The outcome's residual against the treatment's, both the challenger's, in bins.
@@ -206,18 +167,3 @@ class Challenge:
             )
             for rows in bins.filled_bins(codes, self.data)
         )
-
-
-def verdict(move: Move, models: tuple[ModelCheck, ...]) -> Verdict:
-    """Sensitive if the move is both significant and material.
-
-    When both fits are right their difference is nearly degenerate, so significance alone would
-    flag moves that nobody cares about.
-    """
-    beaten = any(model.beaten for model in models)
-    margin = (SIGNIFICANT if beaten else SIGNIFICANT_ALONE) * move.paired_se
-    if abs(move.size) > max(margin, move.tolerance):
-        return "sensitive"
-    if beaten and abs(move.size) + margin > move.tolerance:
-        return "inconclusive"
-    return "no sensitivity found"

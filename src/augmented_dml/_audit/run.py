@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from augmented_dml._audit import findings, stress
-from augmented_dml._audit.challenge import Challenge, challenger_fit, verdict
+from augmented_dml._audit.challenge import Challenge, challenger_fit
 from augmented_dml._audit.request import Request
 from augmented_dml._audit.result import Audit
 from augmented_dml._audit.shape import shape_findings
+from augmented_dml._audit.verdict import duels, verdict
+from augmented_dml._core.allowance import scarcity
 from augmented_dml._core.identification import check_rows, is_binary
 from augmented_dml._engine.analysis import Analysis
 from augmented_dml._engine.repeat import repeat
@@ -96,9 +98,10 @@ def _audit_effect(
     checks = _checks(challenge)
     too_small = [c.value or 1.0 for c in checks if c.fired and c.name in ERROR_FINDINGS]
     move = challenge.move(tolerance, challenge.reported.se * max(too_small, default=1.0))
-    models, cells = challenge.models(), challenge.cells()
+    both, cells = duels(challenge), challenge.cells()
     is_lost = any(check.fired and check.name == LOST_EFFECTS for check in checks)
-    ruling: Verdict = "sensitive" if is_lost else verdict(move, models)
+    ruling, notes = verdict(move, both)
+    ruling = "sensitive" if is_lost else ruling
     return EffectAudit(
         outcome=analysis.outcome,
         treatment=analysis.treatment,
@@ -108,9 +111,9 @@ def _audit_effect(
         challenger=challenge.effect(challenge.challenger.solution),
         move=move,
         next_step=_next_step(refit, ruling, checks),
-        setup=_setup(challenge),
+        setup=_setup(challenge, [] if is_lost else notes),
         cells=cells,
-        models=models,
+        models=tuple(duel.check for duel in both),
         pool=tuple(
             Member(
                 member.learner,
@@ -167,14 +170,17 @@ def _next_step(refit: str, ruling: Verdict, checks: tuple[Finding, ...]) -> str:
     return "\n".join(lines)
 
 
-def _setup(challenge: Challenge) -> Setup:
+def _setup(challenge: Challenge, of_verdict: list[str]) -> Setup:
     def name(sources: Sequence[Source]) -> str:
         names = [s.kind for s in sources if isinstance(s, Learner)]
         return ", ".join(names) or "given predictions"
 
     analysis, data = challenge.analysis, challenge.data
     plan, own = analysis.fit.specification, analysis.learners
-    notes = [*analysis.notes, *analysis.fit.notes]
+    notes = [*of_verdict, *analysis.notes, *analysis.fit.notes]
+    size, se = challenge.allowance, challenge.effect(challenge.challenger.solution).se
+    notes += [f"The challenger's error includes an allowance of {size:.2g} for bias."] * bool(size)
+    notes += scarcity("the challenger's estimate", size, se)
     if challenge.challenger.specification.folds is not plan.folds:
         notes.append("The fit's folds split the clusters, so the challenger has its own.")
     if data.absorbed is not None and analysis.fit.data.absorbed is None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import f
 
+from augmented_dml._core.allowance import Allowance
 from augmented_dml._core.data import Array, Indices
 from augmented_dml._core.solver import Solution
 from augmented_dml._core.variance import covariance
@@ -24,18 +25,22 @@ class Average:
         The mean of their influences.
     scatter : (k,)
         The summed squared distances of their influences from that mean.
+    allowances : tuple of Allowance
+        Each split's.
     """
 
     thetas: Array
     mean_cov: Array
     influence: Array
     scatter: Array
+    allowances: tuple[Allowance, ...]
 
     @classmethod
     def of(cls, solution: Solution, contrasts: Array) -> "Average":
         """A single split's estimates of ``contrasts @ theta``."""
         theta, cov = contrasts @ solution.theta, contrasts @ solution.cov @ contrasts.T
-        return cls(theta[None], cov, solution.influence @ contrasts.T, 0 * theta)
+        allowance = solution.allowance.along(contrasts)
+        return cls(theta[None], cov, solution.influence @ contrasts.T, 0 * theta, (allowance,))
 
     def including(self, split: "Average", clusters: Indices | None) -> "Average":
         """With one more split, by Welford's update."""
@@ -45,12 +50,18 @@ class Average:
             self.mean_cov + (split.mean_cov - self.mean_cov) / count,
             self.influence + gap / count,
             self.scatter + np.diag(covariance(gap, clusters)) * (count - 1) / count,
+            self.allowances + split.allowances,
         )
 
     @property
     def theta(self) -> Array:
         """The mean estimate, (k,)."""
         return self.thetas.mean(axis=0)
+
+    @property
+    def allowance(self) -> Allowance:
+        """What ``theta`` and ``cov`` hold for bias."""
+        return Allowance.mean(self.allowances)
 
     @property
     def noise(self) -> Array:

@@ -130,6 +130,8 @@ class Predictions:
     g_of_z : (n, q·p), optional
         G(z), where z is the score's instrument. Row i's noise reaches the other folds through
         G, so its full effect on the score is (zᵢ − G(z)ᵢ)·eᵢ. It changes only the variance.
+    halves : tuple of Predictions
+        Those of a pool's best models, when fitted to each half of every training fold.
     """
 
     m_hat: Array
@@ -137,6 +139,7 @@ class Predictions:
     g_of_t: Array
     pool_of_t: Array
     g_of_z: Array | None = None
+    halves: tuple["Predictions", ...] = ()
 
     @classmethod
     def of(cls, m_hat: Array, offset: Array) -> "Predictions":
@@ -152,7 +155,12 @@ def take(record: Record, rows: Indices | slice) -> Record:
     """The same record on a subset of its rows."""
     values = {field.name: getattr(record, field.name) for field in fields(record)}
     values.pop("layout", None)
-    return replace(record, **{name: v[rows] for name, v in values.items() if v is not None})
+    taken: dict[str, Any] = {
+        name: tuple(take(half, rows) for half in v) if name == "halves" else v[rows]
+        for name, v in values.items()
+        if v is not None
+    }
+    return replace(record, **taken)
 
 
 def cluster_codes(labels: ArrayLike) -> Indices:

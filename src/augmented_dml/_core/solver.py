@@ -1,10 +1,11 @@
 """The final stage: the one solver behind every score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from augmented_dml._core.allowance import Allowance
 from augmented_dml._core.data import Array, Data, Predictions
 from augmented_dml._core.identification import MIN_VARIATION, check_rows, determined_error
 from augmented_dml._core.linalg import orthonormal_span
@@ -48,7 +49,7 @@ class Coefficients:
 
 @dataclass(frozen=True)
 class Solution(Coefficients):
-    """A final stage, solved. It satisfies Σ wᵢ zᵢ eᵢ = 0.
+    """A final stage, solved. Without an allowance, it satisfies Σ wᵢ zᵢ eᵢ = 0.
 
     Attributes
     ----------
@@ -63,6 +64,8 @@ class Solution(Coefficients):
     cov : (k, k)
     lost : (r, k)
         Directions in which too few rows inform θ, as in a tiny group. ``cov`` is huge there.
+    allowance : Allowance
+        What ``theta`` and ``cov`` hold for the bias that a pool leaves.
     """
 
     instrument: Array
@@ -71,6 +74,7 @@ class Solution(Coefficients):
     influence: Array
     cov: Array
     lost: Array
+    allowance: Allowance
 
     @property
     def se(self) -> Array:
@@ -104,7 +108,8 @@ def solve(score: Score, data: Data, predictions: Predictions) -> Solution:
     inverse = np.linalg.solve((regressors * root @ to_span).T @ z_span, to_span.T)
     # A row of ``pull`` is how far θ̂ moves for each unit of that row's √w·Y.
     pull = z_span @ inverse
-    theta = pull.T @ (outcome * root[:, 0])
+    allowance = _allowance(score, data, predictions, to_span @ inverse)
+    theta = pull.T @ (outcome * root[:, 0]) - allowance.correction
     gamma = on_controls[:, 0] - on_controls[:, 1 : k + 1] @ theta
     if controls is not None and constant:
         gamma[0] = levels[0] - levels[1:] @ theta - data.mean(controls) @ gamma[1:]
@@ -129,7 +134,18 @@ def solve(score: Score, data: Data, predictions: Predictions) -> Solution:
         noise = noise / np.sqrt(1 - data.absorbed.leverage)
     influence = pull * noise[:, None]
     cov = _covariance(data, influence, pull, scatter) + UNKNOWN**2 * data.y.var() * lost.T @ lost
-    return Solution(score, theta, gamma, z, regressors, residual, influence, cov, lost)
+    cov += allowance.cov
+    return Solution(score, theta, gamma, z, regressors, residual, influence, cov, lost, allowance)
+
+
+def _allowance(score: Score, data: Data, predictions: Predictions, per_unit: Array) -> Allowance:
+    if not predictions.halves:
+        return Allowance.none(len(per_unit))
+    # Only the best models are fitted to the halves, so the other members are left out of both.
+    best = Predictions(predictions.m_hat, predictions.offset, predictions.g_of_t, data.t[:, :0])
+    unclustered = replace(data, clusters=None)
+    whole, *halves = (solve(score, unclustered, each) for each in (best, *predictions.halves))
+    return Allowance.of(whole, halves, data.w, per_unit)
 
 
 def _observations(data: Data) -> int:

@@ -43,7 +43,7 @@ class Estimate:
 
     @property
     def se(self) -> pd.Series:
-        """Their standard errors, which include the noise of the splits."""
+        """Their standard errors, with the noise of the splits and a pool's ``allowance``."""
         return self._series(self._repeated.average.se, "se")
 
     @property
@@ -70,6 +70,11 @@ class Estimate:
     def split_noise(self) -> pd.Series:
         """The standard deviation of ``coef`` across seeds; NaN after a single split."""
         return self._series(self._repeated.average.noise, "split_noise")
+
+    @property
+    def allowance(self) -> pd.Series:
+        """The allowance for the bias that a pool leaves, which ``se`` includes; 0 without one."""
+        return self._series(self._repeated.average.allowance.size, "allowance")
 
     @property
     def folds(self) -> Folds:

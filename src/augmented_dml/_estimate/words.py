@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from augmented_dml._core.aggregation import Average
+from augmented_dml._core.allowance import scarcity
 from augmented_dml._engine.repeat import SETTLED_NOISE, Repeated
 from augmented_dml._estimate.subject import Subject
 from augmented_dml._version import __version__
@@ -42,6 +44,8 @@ def notes(repeated: Repeated, subject: Subject) -> list[str]:
             f"{np.max(average.noise / average.se):.2f} standard errors, where the aim is "
             f"{SETTLED_NOISE}. Ask for more splits."
         )
+    for term in zip(subject.terms, average.allowance.size, average.se, strict=True):
+        found += scarcity(*term)
     return found + [
         f"The effect of {term} rests on the equivalent of {count:.1f} clusters, which is too few "
         "for its interval to be reliable."
@@ -137,9 +141,20 @@ def _method(repeated: Repeated, subject: Subject) -> list[tuple[str, ...]]:
         ("Errors", errors),
         ("Outcome model", f"{of_y}{_favourite(repeated, 'g')}"),
         ("Treatment model", f"{of_t}{_favourite(repeated, 'm')}"),
+        *[("Bias", _bias(average, subject))] * bool(average.allowance.size.any()),
         ("Splits", splits),
         ("Method", f"ADML, doubly robust; augmented-dml {__version__}, seed {subject.seed}"),
     ]
+
+
+def _bias(average: Average, subject: Subject) -> str:
+    allowance = average.allowance
+    each = zip(subject.terms, allowance.size, allowance.correction, average.se, strict=True)
+    return "; ".join(
+        f"{term}: the error includes an allowance of {number(size, se)}, and the estimate was "
+        f"{'lowered' if correction > 0 else 'raised'} by {number(abs(correction), se)}"
+        for term, size, correction, se in each
+    )
 
 
 def _favourite(repeated: Repeated, role: str) -> str:

@@ -1,18 +1,22 @@
 """The first stage of every score. A single learner is a pool of one."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from augmented_dml._core.data import Array, Data, Predictions, take
 from augmented_dml._core.identification import check_treatment_model, is_binary
 from augmented_dml._core.scores import ADML, PARTIALLING_OUT, Score
-from augmented_dml._core.solver import Solution, solve
+from augmented_dml._core.solver import Solution
 from augmented_dml._nuisance.crossfit import CrossFitter
 from augmented_dml._nuisance.estimators import Estimator, predict_columns
-from augmented_dml._nuisance.learners import Learner, Learners, OutOfFold, Source, distinct
+from augmented_dml._nuisance.folds import halved
+from augmented_dml._nuisance.learners import Learner, Learners, OutOfFold, Source
+from augmented_dml._nuisance.members import PoolMember, members
+from augmented_dml._nuisance.outcome import OutcomeLearner, compare, interim
 from augmented_dml._nuisance.rounds import MAX_ROUNDS
 from augmented_dml.errors import InputError
 
@@ -20,24 +24,22 @@ from augmented_dml.errors import InputError
 # than this many standard errors, and in any case at the cap.
 SETTLED = 1.0
 MAX_REFITS = 4
+# A library learner's G(T) is its exact response to θ, while its features stay the same. It looks
+# for new ones only if its target has changed by this share of the residual's variance.
+SLIGHT = 0.1
 
 _UNSETTLED_REFITS = (
     f"After {MAX_REFITS} refits of g, the last still moved the estimate by over a standard error, "
     "which the interval does not allow for. Use a steadier outcome learner, or the pool."
 )
+_NO_HALVES = (
+    "The interval has no allowance for bias, because the pool's best learners could not be fitted "
+    "to half of a training fold ({}). Use more folds, or learners that need fewer rows."
+)
 _UNSETTLED_ROUNDS = (
     f"After {MAX_ROUNDS} rounds, a learner and the fixed effects had not settled. The controls may "
     "vary too little within units for it; least squares on features of them needs no rounds."
 )
-
-
-class PoolMember(NamedTuple):
-    """A member's out-of-fold root mean squared errors, and the part that it played."""
-
-    learner: str
-    treatment_rmse: float
-    outcome_rmse: float
-    role: str
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class FirstStage:
     g_of_t: OutOfFold | None = None
     pool_of_t: OutOfFold | None = None
     g_of_z: Array | None = None
+    halves: tuple[Predictions, ...] = ()
     fitted_at: Array | None = None
     members: Sequence[PoolMember] = ()
     notes: Sequence[str] = ()
@@ -80,7 +83,7 @@ class FirstStage:
         """The out-of-fold predictions."""
         nothing = np.empty((len(self.m.values), 0))
         parts = [nothing if part is None else part.values for part in self._parts]
-        return replace(_predictions(parts, self.fitted_at), g_of_z=self.g_of_z)
+        return replace(_predictions(parts, self.fitted_at), g_of_z=self.g_of_z, halves=self.halves)
 
     def fold(self, index: int) -> FoldModels:
         """One fold's models; the cross-fitter must have kept them."""
@@ -101,100 +104,132 @@ def fit_first_stage(
     score: Score, data: Data, fitter: CrossFitter, learners: Learners
 ) -> FirstStage:
     """Cross-fit what ``score`` needs."""
-    pool, candidates = learners.treatment_pool, learners.g
-    for member in pool:
+    for member in learners.treatment_pool:
         if isinstance(member, Learner) and member.classifies and not is_binary(data.t):
             raise InputError(
                 f"{member.name} is a classifier, but the treatment is not discrete. "
                 "Put only regressors in the pool."
             )
+    pool, candidates = fitter.contenders(learners.treatment_pool, data.t), learners.g
     m, start = fitter.best(learners.m, data.t), fitter.best(learners.l or candidates[:1], data.y)
     wanted = [(start, data.y), (m, data.t), *((member, data.t) for member in pool)]
     if score.offset == "g" and len(candidates) == 1:
         # Asked for in the same batch, a linear learner fits all its targets at once.
         wanted += [(candidates[0], data.y), (candidates[0], data.phi_t)]
     of_y, own_m, *of_t = fitter.predict(*wanted)[: 2 + len(pool)]
-    best_m = min(of_t, key=lambda fit: fitter.loss(data.t, fit.values)) if pool else own_m
+    m = fitter.best(pool, data.t) if pool else m
+    (best_m,) = fitter.predict((m, data.t))
     check_treatment_model(take(replace(data, x=None), fitter.rows), best_m.values[fitter.rows])
     stage = FirstStage(best_m, own_m, of_y if learners.l else None, of_y)
     if score.offset == "l":
         return stage
     if isinstance(candidates[0], OutOfFold):
-        return replace(stage, offset=candidates[0])
+        return _given_g(score, data, fitter, replace(stage, offset=candidates[0]), learners)
 
     stage = replace(stage, pool_of_t=OutOfFold.stack(of_t) if pool else None)
+    models = [OutcomeLearner.of(g, fitter, learners.treatment_pool) for g in candidates]
     theta, losses = None, None
-    if len(candidates) > 1:
-        theta = _interim(ADML, data, fitter, stage.predictions).theta
-        losses = _compare(data, fitter, candidates, stage.predictions, theta)
-    g = candidates[0 if losses is None else int(np.argmin(losses))]
+    if len(models) > 1:
+        theta = interim(ADML, data, fitter, stage.predictions).theta
+        losses = compare(data, models, stage.predictions, theta)
+    g = models[0 if losses is None else int(np.argmin(losses))]
     if score.offset == "one-step g":
-        theta = _interim(PARTIALLING_OUT, data, fitter, stage.predictions).theta
-        return replace(stage, offset=fitter.predict((g, data.y - data.phi_t @ theta))[0])
-    stage, solution = _g_mode(score, data, fitter, g, stage, theta)
+        theta = interim(PARTIALLING_OUT, data, fitter, stage.predictions).theta
+        return replace(stage, offset=g.fit(data.y - data.phi_t @ theta))
+    stage, solution, target = _g_mode(score, data, g, stage, theta)
     if learners.l_follows_g:
-        stage = replace(stage, l=fitter.predict((g, data.y))[0])
+        stage = replace(stage, l=g.fit(data.y))
     if not pool:
         return stage
     losses = losses or [fitter.loss(data.y - data.phi_t @ solution.theta, stage.offset.values)]
-    best = pool[[fit is best_m for fit in of_t].index(True)]
-    return replace(stage, members=_members(data, fitter, learners, losses, {"m": best, "g": g}))
-
-
-def _compare(
-    data: Data, fitter: CrossFitter, candidates: Sequence[Source], start: Predictions, rough: Array
-) -> list[float]:
-    """Each candidate's loss as a model of g.
-
-    Each is fitted once, to Y − θT at the ``rough`` θ. A better θ̂ comes from a regression that
-    has all their predictions as controls, and each is moved to it along its own G(T).
-    """
-    fits = [
-        f.values for f in fitter.predict(*((g, data.y - data.phi_t @ rough) for g in candidates))
-    ]
-    of_t = [f.values for f in fitter.predict(*((g, data.t) for g in candidates))]
-    controls = np.hstack(fits), np.hstack([start.pool_of_t, *of_t])
-    theta = _interim(ADML, data, fitter, Predictions(start.m_hat, 0 * data.y, *controls)).theta
-    return [
-        fitter.loss(data.y - data.phi_t @ theta, fit[:, 0] - data.interact(own) @ (theta - rough))
-        for fit, own in zip(fits, of_t, strict=True)
-    ]
+    stage = replace(stage, members=members(data, fitter, learners, losses, m, g.learner))
+    return _with_halves(stage, data, m, g, target)
 
 
 def _g_mode(
-    score: Score, data: Data, fitter: CrossFitter, g: Source, stage: FirstStage, theta: Array | None
-) -> tuple[FirstStage, Solution]:
+    score: Score, data: Data, g: OutcomeLearner, stage: FirstStage, theta: Array | None
+) -> tuple[FirstStage, Solution, Array]:
     """Refit the offset as G(Y − θ̂T) until θ̂ settles, from ``theta`` or else from G(Y).
 
-    Only the best model of g is the offset: free weights on several would over-smooth it.
+    Only the best model of g is the offset: free weights on several would over-smooth it. The
+    last result is the offset's target.
     """
+    fitter = g.fitter
 
-    def at(theta: Array | None, offset: OutOfFold) -> FirstStage:
+    def at(
+        theta: Array | None, offset: OutOfFold, g_of_t: OutOfFold
+    ) -> tuple[FirstStage, Solution]:
         # Under ADML G(T) is a control, so it needs no telling where the offset was fitted.
         fitted_at = None if score.is_adml else theta
-        return replace(stage, offset=offset, g_of_t=g_of_t, fitted_at=fitted_at)
+        new = replace(stage, offset=offset, g_of_t=g_of_t, fitted_at=fitted_at)
+        return new, interim(score, data, fitter, new.predictions)
+
+    def is_settled() -> bool:
+        return theta is not None and (
+            _has_settled(solution, theta) or (g.freezes and _is_slight(data, solution, theta))
+        )
 
     target = data.y if theta is None else data.y - data.phi_t @ theta
-    offset, g_of_t = fitter.predict((g, target), (g, data.phi_t))
-    solution = _interim(score, data, fitter, at(theta, offset).predictions)
-    if theta is None and isinstance(g, Learner) and g.linear:
-        theta = solution.theta
+    offset, g_of_t = g.with_response(target, data.phi_t)
+    stage, solution = at(theta, offset, g_of_t)
+    if theta is None and isinstance(g.learner, Learner) and g.learner.linear:
+        theta, target = solution.theta, data.y - data.phi_t @ solution.theta
         offset = OutOfFold.stack([offset, g_of_t]).combine(np.concatenate([[1.0], -theta]))
+        stage = replace(stage, offset=offset, fitted_at=None if score.is_adml else theta)
     for _ in range(MAX_REFITS):
-        if theta is not None and _has_settled(solution, theta):
+        if is_settled():
             break
-        theta = solution.theta
-        (offset,) = fitter.predict((g, data.y - data.phi_t @ theta))
-        solution = _interim(score, data, fitter, at(theta, offset).predictions)
-    assert theta is not None
-    notes = [_UNSETTLED_REFITS] * (not _has_settled(solution, theta))
-    notes += [_UNSETTLED_ROUNDS] * (offset.unsettled or stage.m.unsettled)
-    # G carries each row's noise into the other folds' residuals, so the variance needs G(z).
-    z = np.zeros_like(data.phi_t)
-    z[fitter.rows] = solution.instrument
-    return replace(
-        at(theta, offset), g_of_z=fitter.predict((g, z))[0].values, notes=notes
-    ), solution
+        theta, target = solution.theta, data.y - data.phi_t @ solution.theta
+        stage, solution = at(theta, *g.with_response(target, data.phi_t))
+    notes = [_UNSETTLED_REFITS] * (not is_settled())
+    notes += [_UNSETTLED_ROUNDS] * (stage.offset.unsettled or stage.m.unsettled)
+    return replace(stage, g_of_z=_carried(g, target, solution), notes=notes), solution, target
+
+
+def _given_g(
+    score: Score, data: Data, fitter: CrossFitter, stage: FirstStage, learners: Learners
+) -> FirstStage:
+    """Given predictions carry noise across folds just as fitted ones do."""
+    for learner in learners.behind_g:
+        if fitter.ability(learner) == "learns":
+            solution = interim(score, data, fitter, stage.predictions)
+            g = OutcomeLearner(learner, fitter, freezes=False)
+            return replace(stage, g_of_z=_carried(g, data.y, solution))
+    return stage
+
+
+def _carried(g: OutcomeLearner, target: Array, solution: Solution) -> Array:
+    """G(z), through which each row's noise reaches the other folds' residuals."""
+    z = np.zeros((len(target), solution.instrument.shape[1]))
+    z[g.fitter.rows] = solution.instrument
+    return g.response(target, z).values
+
+
+def _with_halves(
+    stage: FirstStage, data: Data, m: Source, g: OutcomeLearner, target: Array
+) -> FirstStage:
+    """The stage with the best models' predictions from each half of the training rows."""
+    halves = []
+    for folds in halved(g.fitter.folds, data):
+        half = replace(g, fitter=g.fitter.on(folds))
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                (m_hat,) = half.fitter.predict((m, data.t))
+                offset, g_of_t = half.with_response(target, data.phi_t)
+        # The same learners took all the rows, so whatever they raise is about their number.
+        except Exception as error:
+            return replace(stage, notes=[*stage.notes, _NO_HALVES.format(error)])
+        halves.append(Predictions(m_hat.values, offset.values[:, 0], g_of_t.values, data.t[:, :0]))
+    return replace(stage, halves=tuple(halves))
+
+
+def _is_slight(data: Data, solution: Solution, previous: Array) -> bool:
+    """Whether the move changes g's target too little to change the features that it calls for."""
+    change = data.within(data.phi_t @ (solution.theta - previous))
+    return bool(
+        data.mean((change - data.mean(change)) ** 2) <= SLIGHT * np.mean(solution.residual**2)
+    )
 
 
 def _has_settled(solution: Solution, previous: Array) -> bool:
@@ -209,25 +244,3 @@ def _has_settled(solution: Solution, previous: Array) -> bool:
     move = (solution.theta - previous) / se
     distance = move @ np.linalg.pinv(solution.cov / np.outer(se, se), hermitian=True) @ move
     return bool(distance <= SETTLED**2 * len(move))
-
-
-def _interim(score: Score, data: Data, fitter: CrossFitter, predictions: Predictions) -> Solution:
-    """The final stage on the rows that have predictions, without the cost of clustering."""
-    unclustered = take(replace(data, x=None, clusters=None), fitter.rows)
-    return solve(score, unclustered, take(predictions, fitter.rows))
-
-
-def _members(
-    data: Data, fitter: CrossFitter, learners: Learners, losses: list[float], won: dict[str, Source]
-) -> list[PoolMember]:
-    of_g = dict(zip(map(id, learners.g), losses, strict=True))
-    members = []
-    for member in distinct([*learners.treatment_pool, *learners.g]):
-        of_t = fitter.loss(data.t, fitter.predict((member, data.t))[0].values)
-        roles = " and ".join(role for role, winner in won.items() if winner is member)
-        label = member.label if isinstance(member, Learner) else "given predictions"
-        errors = np.sqrt([of_t, of_g.get(id(member), np.nan)]).tolist()
-        members.append(
-            PoolMember(label, errors[0], errors[1], f"best for {roles}" if roles else "control")
-        )
-    return members

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import KFold
 
-from augmented_dml._core.data import Indices
-from augmented_dml._core.identification import check_rows
+from augmented_dml._core.data import Data, Indices
+from augmented_dml._core.identification import check_rows, is_binary
 from augmented_dml.errors import InputError
 
 Folds = Sequence[tuple[Indices, Indices]]
@@ -75,3 +75,21 @@ def pack_folds(folds: Folds, n: int) -> Any:
 def unpack_folds(packed: Any) -> Folds:
     """The folds from :func:`pack_folds`."""
     return [(np.flatnonzero(a), np.flatnonzero(b)) for a, b in np.unpackbits(packed, axis=2)]
+
+
+def halved(folds: Folds, data: Data) -> list[Folds]:
+    """Two sets of folds with the same test rows, each with one half of every training fold.
+
+    Clusters stay whole. Without them, the levels of a discrete treatment are shared out evenly.
+    """
+    first, second = [], []
+    for index, (train, test) in enumerate(folds):
+        labels = train if data.groups is None else data.groups[train]
+        units, unit_of = np.unique(labels, return_inverse=True)
+        order = np.random.RandomState(index).permutation(len(units))
+        if data.groups is None and is_binary(data.t):
+            order = order[np.lexsort(data.t[units[order]].T)]
+        is_first = np.isin(unit_of, order[::2], kind="table")
+        first.append((train[is_first], test))
+        second.append((train[~is_first], test))
+    return [first, second]

@@ -20,6 +20,8 @@ from augmented_dml._nuisance.estimators import (
 )
 from augmented_dml._nuisance.least_squares import LEAST_SQUARES
 from augmented_dml._nuisance.library import default_library
+from augmented_dml._nuisance.library.base import LibraryRegressor
+from augmented_dml._nuisance.views import detach
 from augmented_dml.errors import InputError
 
 Pool = Literal["auto"] | Sequence[Estimator] | None
@@ -71,6 +73,11 @@ class Learner:
         return all(type(last_step(estimator)) in LEAST_SQUARES for estimator in self.estimators)
 
     @property
+    def in_library(self) -> bool:
+        """Whether it is one of the library's own learners."""
+        return self.is_ours and isinstance(self.estimators[0], LibraryRegressor)
+
+    @property
     def classifies(self) -> bool:
         """Whether the learner is a classifier."""
         return not self.by_column and predicts_classes(self.estimators[0])
@@ -78,6 +85,11 @@ class Learner:
     def for_fold(self, fold: int) -> Estimator:
         """A fresh copy to fit on one fold."""
         return clone(self.estimators[fold % len(self.estimators)], safe=False)
+
+    def frozen(self, fitted: "OutOfFold") -> "Learner":
+        """A library learner that keeps, on each fold, the features and penalties of this fit."""
+        assert fitted.models is not None
+        return replace(self, estimators=tuple(detach(m)[1].frozen() for (m,) in fitted.models))
 
     def same_as(self, other: "Learner") -> bool:
         """Whether a fit of one can stand for a fit of the other."""
@@ -136,7 +148,8 @@ class Learners:
     """The candidates for m, ℓ and g. The one with the least out-of-fold loss serves its role.
 
     In a pool, every prediction of T by ``treatment_pool`` is also a control. With
-    ``l_follows_g``, the winner for g is also fitted to Y, for a host that reports ℓ̂.
+    ``l_follows_g``, the winner for g is also fitted to Y, for a host that reports ℓ̂. Where g
+    is given as predictions, ``behind_g`` may hold the learner that made them.
     """
 
     m: Sequence[Source] = ()
@@ -144,6 +157,7 @@ class Learners:
     g: Sequence[Source] = ()
     treatment_pool: Sequence[Source] = ()
     l_follows_g: bool = False
+    behind_g: Sequence[Learner] = ()
 
     @classmethod
     def of(cls, m: Source | None, l: Source | None, g: Source | None = None) -> "Learners":

@@ -1,6 +1,5 @@
 """One model, fitted on one fold."""
 
-import threading
 import warnings
 import zlib
 from collections.abc import Callable
@@ -23,7 +22,7 @@ from augmented_dml._nuisance.library.base import LibraryRegressor
 from augmented_dml._nuisance.sampling import sample_rows
 from augmented_dml._nuisance.tuning_folds import keep_clusters_whole, tunes_itself
 from augmented_dml._nuisance.views import View, views
-from augmented_dml._state import drawing_from
+from augmented_dml._state import drawing_from, is_main_thread
 from augmented_dml.errors import InputError
 
 TRIAL_ROWS = 500
@@ -44,9 +43,8 @@ def fit_fold(
     if data.groups is not None and tunes_itself(learner.estimators[0]):
         train = train[np.argsort(data.groups[train], kind="stable")]
     # A learner may draw from NumPy's global generator, which threads would have to share.
-    is_alone = threading.current_thread() is threading.main_thread()
     own = np.random.RandomState(zlib.crc32(test[:100].astype(np.int64).tobytes()))
-    with drawing_from(own if is_alone else None):
+    with drawing_from(own if is_main_thread() else None):
         model, view = _fit_in_first_view(learner, index, data, target, train)
         predicted = predict_columns([model], view(data.x[test])) if len(test) else target[test]
     if not np.isfinite(predicted).all():

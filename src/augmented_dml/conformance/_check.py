@@ -41,4 +41,5 @@ def compare(case: Case, host: Host) -> Comparison:
     with warnings.catch_warnings():
         # EconML's remark on a regressor for a discrete treatment is not what is being checked.
         warnings.filterwarnings("ignore", message="First stage model has discrete target")
+        warnings.filterwarnings("ignore", message="The data are too few for this surface")
         return Comparison(driver.actual(case), driver.expected(case))

@@ -37,7 +37,9 @@ class AugmentedBLP(_host.DoubleMLBLP):
             # Coefficients that are not reported are partialled out.
             hidden = np.linalg.qr(fitted[:, ~expand.any(axis=0)])[0]
             design = (fitted - hidden @ (hidden.T @ fitted)) @ np.linalg.pinv(expand)
-            signals.append(design @ (expand @ solution.theta) + solution.residual * root)
+            # A pool's correction leaves a little of z in the residual, which would undo it here.
+            noise = solution.residual * root - span @ (span.T @ (solution.residual * root))
+            signals.append(design @ (expand @ solution.theta) + noise)
             designs.append(pd.DataFrame(design, columns=columns))
         super().__init__(np.column_stack(signals), designs, is_gate=is_gate)
         self._covariances = [expand @ solution.cov @ expand.T for solution in solutions]

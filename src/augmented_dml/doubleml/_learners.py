@@ -1,13 +1,14 @@
 """From DoubleML's learners, parameters and external predictions to a specification."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 
 from augmented_dml._core.data import Array
-from augmented_dml._core.scores import ADML, Score
+from augmented_dml._core.scores import ADML, ADML_GIVEN, Score
 from augmented_dml._engine.fit import Specification
 from augmented_dml._nuisance.estimators import Estimator, same_learner, seeded
 from augmented_dml._nuisance.folds import Folds
@@ -111,6 +112,8 @@ def specify(
             "double robustness with score='partialling out'."
         )
     roles = Learners.for_host(m, l, g) if score == ADML else Learners(m, l, g)
+    if score == ADML_GIVEN and len(learners["ml_g"]) == 1:
+        roles = replace(roles, behind_g=learners["ml_g"])
     return Specification(score, roles, folds, pool)
 
 

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -14,17 +14,24 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from augmented_dml._core.absorption import lost_effects
+from augmented_dml._core.allowance import Allowance, scarcity
 from augmented_dml._core.data import Array, Data, normalise_weights
 from augmented_dml._core.identification import check_data, check_rows, check_treatment_model
 from augmented_dml._core.linalg import independent_columns
-from augmented_dml._core.scores import IV_ONE_STEP, OutcomeMode, ScoreName, resolve_score
+from augmented_dml._core.scores import (
+    ADML_GIVEN,
+    IV_ONE_STEP,
+    OutcomeMode,
+    ScoreName,
+    resolve_score,
+)
 from augmented_dml._core.solver import LOST_DIRECTIONS, alignment
 from augmented_dml._core.variance import standard_error
 from augmented_dml._engine.fit import Specification, fit_model
 from augmented_dml._nuisance.estimators import Estimator, RandomState, draw_seed, seeded
-from augmented_dml._nuisance.first_stage import PoolMember
 from augmented_dml._nuisance.folds import Folds
 from augmented_dml._nuisance.learners import OutOfFold, Pool, pool_learners
+from augmented_dml._nuisance.members import PoolMember
 from augmented_dml._nuisance.twins import as_regressor
 from augmented_dml._progress import progress
 from augmented_dml._state import all_or_nothing, drawing_from
@@ -34,6 +41,11 @@ from augmented_dml.doubleml._blp import AugmentedBLP
 from augmented_dml.doubleml._framework import ClusteredFramework
 from augmented_dml.errors import AugmentedDMLWarning, DeclinedError, InputError
 from augmented_dml.report.pool import pool_table
+
+_NO_LEARNER = (
+    "Without the learner behind the predictions of g, the standard error cannot allow for the "
+    "noise that it carries across folds, and is too small if it overfits. Pass it as ml_g."
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +60,7 @@ class Run:
     members: Sequence[PoolMember] = ()
     notes: Sequence[str] = ()
     absorbed: Sequence[str] = ()
+    allowance: Allowance = field(default_factory=lambda: Allowance.none(1))
 
 
 class AugmentedPLR(DoubleMLPLR):
@@ -192,6 +205,14 @@ class AugmentedPLR(DoubleMLPLR):
         return np.median(self.all_alignment, axis=1)
 
     @property
+    def allowance(self) -> Array:
+        """Each treatment's allowance for bias, which ``se`` includes; 0 without a pool."""
+        squares = np.full(self.all_coef.shape, np.nan)
+        for index, run in self._runs.items():
+            squares[index] = run.allowance.cov[0, 0]
+        return np.sqrt(np.median(squares, axis=1))
+
+    @property
     def pool_summary(self) -> pd.DataFrame | None:
         """Each pool member's out-of-fold losses and role; None without a fitted pool."""
         names = self._dml_data.d_cols
@@ -201,7 +222,15 @@ class AugmentedPLR(DoubleMLPLR):
     @property
     def notes(self) -> list[str]:
         """What the fit absorbed, dropped or replaced. The printed summary shows them too."""
-        return list(dict.fromkeys(note for run in self._runs.values() for note in run.notes))
+        of_runs = (note for run in self._runs.values() for note in run.notes)
+        return [*dict.fromkeys(of_runs), *self._scarcity]
+
+    @property
+    def _scarcity(self) -> list[str]:
+        if self._framework is None:
+            return []
+        terms = zip(self._dml_data.d_cols, self.allowance, self.se, strict=True)
+        return [note for term in terms for note in scarcity(*term)]
 
     def _read(self, data_object: DoubleMLData) -> Data:
         return _host.read_absorbed(data_object, self._weights, self._factors)
@@ -223,7 +252,10 @@ class AugmentedPLR(DoubleMLPLR):
             if self._seed is None and not self._delegates:
                 self._fit_seed = draw_seed(None)
             self._n_jobs = n_jobs_cv
-            return super().fit(n_jobs_cv, store_predictions, external_predictions, store_models)
+            super().fit(n_jobs_cv, store_predictions, external_predictions, store_models)
+        for note in self._scarcity:
+            warnings.warn(note, AugmentedDMLWarning, stacklevel=2)
+        return self
 
     def _forget_fit(self) -> None:
         self._initialize_arrays()
@@ -279,8 +311,9 @@ class AugmentedPLR(DoubleMLPLR):
             tau,
             specification=plan,
             members=stage.members,
-            notes=fit.notes,
+            notes=fit.notes + [_NO_LEARNER] * (plan.score == ADML_GIVEN and stage.g_of_z is None),
             absorbed=data.fixed_effects,
+            allowance=fit.solution.allowance,
         )
         return _results.score_elements(data, fit.solution), _results.nuisance_record(fit)
 
@@ -326,6 +359,8 @@ class AugmentedPLR(DoubleMLPLR):
             lines.append("Weighted: yes")
         if self.pool_summary is not None:
             lines.append(f"Pool:\n{self.pool_summary.to_string(index=False)}")
+            sizes = ", ".join(f"{size:.3g}" for size in self.allowance)
+            lines.append(f"Allowance for bias, included in the standard error: {sizes}")
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
     # Tuning

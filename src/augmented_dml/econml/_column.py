@@ -73,4 +73,4 @@ def _details(fit: Any) -> tuple[dict[str, str | int], list[str]]:
         weighted=record.weighted,
         splits=splits,
     )
-    return lower, [models_note(*learners), *record.notes]
+    return lower, [models_note(*learners), *fit.notes_]

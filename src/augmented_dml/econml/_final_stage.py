@@ -21,7 +21,8 @@ from augmented_dml.errors import DeclinedError
 class FinalStage(_host.ModelFinal):
     """Solves the score and writes the answer into the host's final regression.
 
-    The ``data`` of its methods hold Y as the host does, with a column for each outcome.
+    The ``data`` of its methods hold Y as the host does, with a column for each outcome. For each
+    outcome, ``allowances`` has the allowance and the error of each treatment's average effect.
     """
 
     def __init__(self, final_wrapper: Any, score: Score) -> None:
@@ -29,6 +30,7 @@ class FinalStage(_host.ModelFinal):
         self._score = score
         self.coefficients: list[list[Coefficients]] = []
         self.has_lost_directions = False
+        self.allowances: list[tuple[Array, Array]] = []
         self._kept: Indices | None = None
 
     def basis(self, X: Any, n: int) -> Array | None:
@@ -67,6 +69,11 @@ class FinalStage(_host.ModelFinal):
             average = reduce(lambda a, b: a.including(b, data.clusters), each)
             thetas.append(np.median(average.thetas, axis=0) if median else average.theta)
             covs.append(average.cov)
+            means = np.kron(
+                t_expand, one.average_effect()[: len(average.theta) // t_expand.shape[1]]
+            )
+            errors = np.sqrt(np.diag(means @ average.cov @ means.T))
+            self.allowances.append((average.allowance.along(means).size, errors))
             self.coefficients.append([Coefficients(s.score, s.theta, s.gamma) for s in solutions])
         if len(outcomes) == 1 and data.t.shape[1] == 1:
             self._model_final.sensitivity_params = _sensitivity(one, solutions, thetas[0], covs[0])

@@ -13,6 +13,7 @@ from econml.dowhy import DoWhyWrapper
 from econml.inference import BootstrapInference
 
 from augmented_dml._core.absorption import Factors, absorb, lost_effects
+from augmented_dml._core.allowance import scarcity
 from augmented_dml._core.data import (
     Array,
     Data,
@@ -364,6 +365,8 @@ class AugmentedLinearDML(LinearDML):
             if rows.is_resample:
                 raise InputError(LOST_DIRECTIONS)
             warnings.warn(LOST_DIRECTIONS, AugmentedDMLWarning, stacklevel=2)
+        for note in () if rows.is_resample else self._scarcity:
+            warnings.warn(note, AugmentedDMLWarning, stacklevel=2)
         by_split = (final.residuals(data, X, own, r) for r, own in enumerate(rows.predictions))
         residuals = tuple(np.mean(each, axis=0) for each in zip(*by_split, strict=True))
         self._models_nuisance = [
@@ -411,13 +414,32 @@ class AugmentedLinearDML(LinearDML):
     @property
     def notes_(self) -> list[str]:
         """What the fit absorbed, dropped or replaced. ``summary`` shows them too."""
-        return [*self._record.notes]
+        return [*self._record.notes, *self._scarcity]
+
+    @property
+    def allowance_(self) -> Array:
+        """The allowance for bias in each average effect's error, by outcome and treatment."""
+        shape = len(self.cate_output_names()), len(self.cate_treatment_names())
+        return np.zeros(shape) if self._delegates else np.array([a for a, _ in self._allowances])
+
+    @property
+    def _allowances(self) -> list[tuple[Array, Array]]:
+        return [] if self._delegates else self._ortho_learner_model_final.allowances
+
+    @property
+    def _scarcity(self) -> list[str]:
+        pairs = (pair for own in self._allowances for pair in zip(*own, strict=True))
+        return [note for pair in pairs for note in scarcity("an average effect", *pair)]
 
     def summary(self, *args: Any, **kwargs: Any) -> Any:
         """The host's summary, with any fixed effects and notes under it."""
         summary = super().summary(*args, **kwargs)
         absorbed = ", ".join(self._record.fixed_effects)
-        lines = [f"Fixed effects: {absorbed}"] * bool(absorbed) + self.notes_
+        lines = [f"Fixed effects: {absorbed}"] * bool(absorbed)
+        if self.pool_summary_ is not None:
+            sizes = ", ".join(f"{size:.3g}" for size in self.allowance_.ravel())
+            lines.append(f"Allowance for bias, included in the average effect's error: {sizes}")
+        lines += self.notes_
         if lines and summary is not None:
             # The host prints this text into HTML as it is.
             lines = [line.replace("<", "‹").replace(">", "›") for line in lines]

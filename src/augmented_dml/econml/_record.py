@@ -7,8 +7,8 @@ from typing import Any
 from augmented_dml._core.absorption import Factors
 from augmented_dml._core.data import Array, Data, Indices, Predictions, take
 from augmented_dml._engine.fit import Fit
-from augmented_dml._nuisance.first_stage import PoolMember
 from augmented_dml._nuisance.folds import Folds, pack_folds
+from augmented_dml._nuisance.members import PoolMember
 from augmented_dml.econml._inputs import Controls
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from augmented_dml._core.data import Array, Data, normalise_weights
+from augmented_dml._nuisance.crossfit import CrossFitter
 from augmented_dml._nuisance.estimators import (
     Estimator,
     RandomState,
@@ -56,8 +57,9 @@ class RLearner(ResidualLearner):
     Parameters
     ----------
     model_y, model_t, model_final : estimator, optional
-        The learners of E[Y|X], E[T|X] and the effect. Each defaults to the pool's learner with
-        the least out-of-fold loss. ``model_final`` must accept ``sample_weight``.
+        The learners of E[Y|X], E[T|X] and the effect. The first two default to the pool's
+        learner with the least out-of-fold loss, and the last to its simplest that does not
+        clearly lose. ``model_final`` must accept ``sample_weight``.
     cv : int, splitter or list of (train, test)
     random_state : int, optional
     n_jobs : int, optional
@@ -102,7 +104,9 @@ class RLearner(ResidualLearner):
         self._uses_dose = self.dose_dependent
         features = np.column_stack([data.x, t]) if self._uses_dose else data.x
         final = replace(data, y=target, x=features, weights=weights)
-        model = self._choose_final(final, folds)[0].for_fold(0)
+        # The ratio is so noisy that a flexible member often wins by luck, so the simplest stays.
+        fitter = CrossFitter(final, folds, n_jobs=self.n_jobs)
+        model = fitter.contenders(self._candidates("model_final"), target)[0].for_fold(0)
         if predicts_classes(model):
             raise InputError(
                 "model_final is a classifier, but an effect has no classes. Use a regressor."

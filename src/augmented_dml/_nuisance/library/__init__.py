@@ -1,19 +1,31 @@
 """The learners behind ``pool="auto"``. All take weights and missing values, and need no tuning."""
 
 from augmented_dml._nuisance.estimators import Estimator
+from augmented_dml._nuisance.library.additive import AdditiveParts
 from augmented_dml._nuisance.library.boosting import Boosting
+from augmented_dml._nuisance.library.gaussian_process import GaussianProcess
 from augmented_dml._nuisance.library.linear import SparseLinear
-from augmented_dml._nuisance.library.smooth import SmoothSurface
+from augmented_dml._nuisance.library.networks import Networks
 from augmented_dml._nuisance.library.stepwise import Stepwise
 
-__all__ = ["Boosting", "SmoothSurface", "SparseLinear", "Stepwise", "default_library"]
+__all__ = [
+    "AdditiveParts",
+    "Boosting",
+    "GaussianProcess",
+    "Networks",
+    "SparseLinear",
+    "Stepwise",
+    "default_library",
+]
 
 
 def default_library() -> dict[str, Estimator]:
     """The default pool, by the names that reports use."""
     return {
         "lasso": SparseLinear(),
-        "splines and kernel": SmoothSurface(),
+        "additive parts, boosted": Boosting(base=AdditiveParts()),
         "stepwise terms, boosted": Boosting(base=Stepwise()),
+        "Gaussian process": GaussianProcess(),
+        "small networks": Networks(),
         "boosting": Boosting(),
     }

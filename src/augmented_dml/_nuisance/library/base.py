@@ -1,6 +1,7 @@
 """What the library's learners share: clean, standardised controls of bounded width."""
 
-from typing import Any
+import copy
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -9,12 +10,15 @@ from sklearn.utils import check_array, check_random_state
 
 from augmented_dml._core.data import Array, Indices
 from augmented_dml._nuisance.sampling import sample_rows
+from augmented_dml._state import one_blas_thread
 
 # Rows on which controls are ranked, and the number of quantile bins that rank them.
 _SCREENING_ROWS = 5000
 _SCREENING_BINS = 6
 # Predictions stay within this many ranges of the training targets.
 _OVERSHOOT = 2.0
+
+Self = TypeVar("Self", bound="LibraryRegressor")
 
 
 class LibraryRegressor(RegressorMixin, BaseEstimator):
@@ -25,16 +29,17 @@ class LibraryRegressor(RegressorMixin, BaseEstimator):
     """
 
     max_controls: int
+    is_frozen = False
 
     def __init__(self, random_state: int | None = None) -> None:
         self.random_state = random_state
 
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
-    ) -> "LibraryRegressor":
+    def fit(self: Self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to the rows that have weight. Samples and held-out rows keep ``groups`` whole."""
         y = np.asarray(y, dtype=float)
-        self.n_features_in_, self.read_ = np.shape(X)[1], _worth_reading(X, y, self.max_controls)
+        if not self.is_frozen:
+            self.n_features_in_ = np.shape(X)[1]
+            self.read_ = _worth_reading(X, y, self.max_controls)
         x = _as_matrix(X, self.read_)
         w = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
         if not w.all():
@@ -43,25 +48,18 @@ class LibraryRegressor(RegressorMixin, BaseEstimator):
         w = w / w.mean()
         rng = check_random_state(self.random_state)
         self.y_mean_ = np.average(y, weights=w)
-        self.y_scale_ = np.sqrt(np.average((y - self.y_mean_) ** 2, weights=w))
-
-        missing = np.isnan(x)
-        self.incomplete_ = np.flatnonzero(missing.any(axis=0))
-        self.fill_ = np.where(missing, 0, x).sum(axis=0) / (~missing).sum(axis=0).clip(min=1)
-        x = self._completed(x)
-        self.columns_ = np.flatnonzero(np.ptp(x, axis=0) > 0)
-        if np.ptp(y) == 0 or not len(self.columns_):
-            self.y_scale_ = 0.0
-            return self
-        y = (y - self.y_mean_) / self.y_scale_
+        self.y_scale_ = np.sqrt(np.average((y - self.y_mean_) ** 2, weights=w)) * (np.ptp(y) > 0)
+        y = (y - self.y_mean_) / (self.y_scale_ or np.inf)
         self.limits_ = y.min() - _OVERSHOOT * np.ptp(y), y.max() + _OVERSHOOT * np.ptp(y)
-        if len(self.columns_) > self.max_controls:
-            rows = sample_rows(len(y), _SCREENING_ROWS, rng, groups)
-            kept = relevant(x[rows][:, self.columns_], y[rows], w[rows], self.max_controls)
-            self.columns_ = self.columns_[kept]
-        x = x[:, self.columns_]
-        self.x_mean_, self.x_scale_ = x.mean(axis=0), x.std(axis=0)
-        self._fit((x - self.x_mean_) / self.x_scale_, y, w, rng, groups)
+        with one_blas_thread():
+            if not self.is_frozen:
+                self._choose_controls(x, y, w, rng, groups)
+            if not len(self.columns_):
+                self.y_scale_ = 0.0
+            elif self.is_frozen:
+                self._refit(self._standardised(x), y, w)
+            else:
+                self._fit(self._standardised(x), y, w, rng, groups)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -69,8 +67,39 @@ class LibraryRegressor(RegressorMixin, BaseEstimator):
         x = _as_matrix(X, self.read_)
         if not self.y_scale_:
             return np.full(len(x), self.y_mean_)
-        x = (self._completed(x)[:, self.columns_] - self.x_mean_) / self.x_scale_
-        return self.y_mean_ + self.y_scale_ * self._predict(x).clip(*self.limits_)
+        with one_blas_thread():
+            predicted = self._predict(self._standardised(x))
+        return self.y_mean_ + self.y_scale_ * predicted.clip(*self.limits_)
+
+    def frozen(self: Self) -> Self:
+        """A learner that keeps this fit's controls, features and penalties for any target.
+
+        Its fit to v is how this fit would move if v were added to its own target.
+        """
+        twin = copy.copy(self)
+        twin.is_frozen = True
+        return twin
+
+    def __sklearn_clone__(self: Self) -> Self:
+        return copy.copy(self) if self.is_frozen else super().__sklearn_clone__()
+
+    def _choose_controls(
+        self, x: Array, y: Array, w: Array, rng: np.random.RandomState, groups: Any
+    ) -> None:
+        missing = np.isnan(x)
+        self.incomplete_ = np.flatnonzero(missing.any(axis=0))
+        self.fill_ = np.where(missing, 0, x).sum(axis=0) / (~missing).sum(axis=0).clip(min=1)
+        x = self._completed(x)
+        self.columns_ = np.flatnonzero((np.ptp(x, axis=0) > 0) & y.any())
+        if len(self.columns_) > self.max_controls:
+            rows = sample_rows(len(y), _SCREENING_ROWS, rng, groups)
+            kept = relevant(x[rows][:, self.columns_], y[rows], w[rows], self.max_controls)
+            self.columns_ = self.columns_[kept]
+        x = x[:, self.columns_]
+        self.x_mean_, self.x_scale_ = x.mean(axis=0), x.std(axis=0)
+
+    def _standardised(self, x: Array) -> Array:
+        return (self._completed(x)[:, self.columns_] - self.x_mean_) / self.x_scale_
 
     def _completed(self, x: Array) -> Array:
         missing = np.isnan(x)
@@ -79,6 +108,9 @@ class LibraryRegressor(RegressorMixin, BaseEstimator):
         return np.hstack([np.where(missing, self.fill_, x), missing[:, self.incomplete_]])
 
     def _fit(self, x: Array, y: Array, w: Array, rng: np.random.RandomState, groups: Any) -> None:
+        raise NotImplementedError
+
+    def _refit(self, x: Array, y: Array, w: Array) -> None:
         raise NotImplementedError
 
     def _predict(self, x: Array) -> Array:
@@ -98,6 +130,15 @@ def _as_matrix(x: Any, columns: Indices | None) -> Array:
     if columns is not None:
         x = sparse.csc_array(x)[:, columns].toarray()
     return check_array(x, dtype=float, ensure_all_finite="allow-nan")
+
+
+def search_rows(n: int, rng: np.random.RandomState, groups: Any) -> Indices:
+    """The rows on which a learner looks for its features. Its coefficients use all.
+
+    Their number keeps growing with n. Were it capped, the error left would stop falling, and
+    the learning curve could not see it.
+    """
+    return sample_rows(n, 4000 + n // 10, rng, groups)
 
 
 def fold_labels(n: int, count: int, rng: np.random.RandomState, groups: Any) -> Indices:

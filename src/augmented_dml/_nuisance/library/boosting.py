@@ -30,7 +30,8 @@ class Boosting(LibraryRegressor):
         self.random_state = random_state
 
     def _fit(self, x: Array, y: Array, w: Array, rng: np.random.RandomState, groups: Any) -> None:
-        self.base_ = self.trees_ = None
+        self.base_: Any = None
+        self.trees_: Any = None
         if self.base is not None:
             self.base_ = clone(self.base).fit(x, y, sample_weight=w, groups=groups)
             y = y - self.base_.predict(x)
@@ -53,8 +54,20 @@ class Boosting(LibraryRegressor):
             trees.fit(x[~out], y[~out], None if (w == 1).all() else w[~out], **held_out)
         else:
             trees.fit(x, y, sample_weight=None if (w == 1).all() else w)
-        if trees.validation_score_[-1] > trees.validation_score_[0] * (1 - 0.005):
+        # The best of many rounds gains about this share by luck, on so many held-out rows.
+        luck = 4 / (len(y) * trees.validation_fraction)
+        if trees.validation_score_[-1] > trees.validation_score_[0] * (1 - luck):
             self.trees_ = trees
+
+    def _refit(self, x: Array, y: Array, w: Array) -> None:
+        if self.base_ is not None:
+            self.base_ = self.base_.frozen().fit(x, y, sample_weight=w)
+            y = y - self.base_.predict(x)
+        if self.trees_ is not None:
+            trees = clone(self.trees_).set_params(
+                early_stopping=False, max_iter=self.trees_.n_iter_
+            )
+            self.trees_ = trees.fit(x, y, sample_weight=None if (w == 1).all() else w)
 
     def _predict(self, x: Array) -> Array:
         parts = [model.predict(x) for model in (self.base_, self.trees_) if model is not None]

@@ -1,0 +1,77 @@
+"""Blocks of features. Each is scaled so that a plain ridge penalty on it is its natural prior."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from augmented_dml._core.data import Array, Indices
+
+Block = Callable[[Array], Array]
+_KNOTS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """Some controls as they are."""
+
+    columns: Indices
+
+    def __call__(self, x: Array) -> Array:
+        return x[:, self.columns]
+
+
+@dataclass(frozen=True, eq=False)
+class Spline:
+    """One control's natural cubic spline, beyond its linear part."""
+
+    column: int
+    knots: Array
+    whiten: Array
+
+    @classmethod
+    def of(cls, x: Array, column: int) -> "Spline | None":
+        """None for a control with too few values to bend."""
+        # Even quantiles alone leave the tails, where the largest errors are, without knots.
+        shares = np.concatenate([np.linspace(0, 1, _KNOTS), [0.003, 0.02, 0.98, 0.997]])
+        knots = np.unique(np.quantile(x[:, column], shares, method="nearest"))
+        knots = knots[np.concatenate([[True], np.diff(knots) > 1e-2])]
+        if len(knots) < 3:
+            return None
+        free = np.linalg.qr(np.vander(knots, 2), mode="complete")[0][:, 2:]
+        roughness, vectors = np.linalg.eigh(free.T @ np.abs(knots[:, None] - knots) ** 3 @ free)
+        return cls(column, knots, free @ vectors / np.sqrt(roughness.clip(min=1e-12)))
+
+    def __call__(self, x: Array) -> Array:
+        distance = np.abs(x[:, self.column, None] - self.knots)
+        return (distance * distance * distance) @ self.whiten
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """A Gaussian process in ``x @ metric``, by its values at some centres (Nyström's method)."""
+
+    metric: Array
+    centres: Array
+    whiten: Array
+
+    @classmethod
+    def of(cls, points: Array, metric: Array, most: int | None = None) -> "Kernel":
+        """Centred on those of the points that the others do not nearly determine."""
+        points = points @ metric
+        factor, order, rank, _ = linalg.lapack.dpstrf(gaussian(points, points), tol=1e-3)
+        rank = min(rank, most or rank)
+        whiten = np.triu(linalg.lapack.dtrtri(factor[:rank, :rank])[0])
+        return cls(metric, points[order[:rank] - 1], whiten)
+
+    def __call__(self, x: Array) -> Array:
+        return gaussian(x @ self.metric, self.centres) @ self.whiten
+
+
+def gaussian(a: Array, b: Array) -> Array:
+    """exp(−|aᵢ − bⱼ|² / 2) for each pair of rows."""
+    left = np.column_stack([a, -0.5 * (a * a).sum(axis=1), np.ones(len(a))])
+    exponent = left @ np.column_stack([b, np.ones(len(b)), -0.5 * (b * b).sum(axis=1)]).T
+    # Values nearer to zero than this would slow every later product down.
+    return np.exp(exponent.clip(min=-40, out=exponent), out=exponent)

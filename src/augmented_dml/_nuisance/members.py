@@ -1,0 +1,43 @@
+"""What each member of a pool did."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from augmented_dml._core.data import Data
+from augmented_dml._nuisance.crossfit import CrossFitter
+from augmented_dml._nuisance.learners import Learner, Learners, Source, distinct
+from augmented_dml._nuisance.outcome import with_losers
+
+
+class PoolMember(NamedTuple):
+    """A member's out-of-fold root mean squared errors, and the part that it played."""
+
+    learner: str
+    treatment_rmse: float
+    outcome_rmse: float
+    role: str
+
+
+def members(
+    data: Data, fitter: CrossFitter, learners: Learners, losses: list[float], m: Source, g: Source
+) -> list[PoolMember]:
+    """Every member, given the ``losses`` of the candidates for g and the two winners."""
+    everyone = distinct([*learners.treatment_pool, *learners.g])
+    losers = {id(each): by for each, by in fitter.losers(everyone, data.t).items()}
+    of_g = dict(zip(map(id, learners.g), losses, strict=True))
+    left = [each for each in everyone if id(each) not in losers]
+    fits = fitter.predict(*((each, data.t) for each in left))
+    own = {id(each): fitter.loss(data.t, fit.values) for each, fit in zip(left, fits, strict=True)}
+    found = []
+    for member, of_t in zip(everyone, with_losers(everyone, own, losers), strict=True):
+        won = " and ".join(role for role, best in (("m", m), ("g", g)) if _same(best, member))
+        role = f"best for {won}" if won else "dropped" if id(member) in losers else "control"
+        label = member.label if isinstance(member, Learner) else "given predictions"
+        of_y = next((of_g[id(each)] for each in learners.g if _same(each, member)), np.nan)
+        found.append(PoolMember(label, float(np.sqrt(of_t)), float(np.sqrt(of_y)), role))
+    return found
+
+
+def _same(a: Source, b: Source) -> bool:
+    return a is b or (isinstance(a, Learner) and isinstance(b, Learner) and a.same_as(b))
