@@ -73,6 +73,7 @@ def test_public_names_are_documented_and_their_examples_run(name):
         ("paper_figures.py", ["--runs", "3", "--output", "."], "Saved three figures"),
         ("four_cases.py", ["--output", "."], r"by FWL, (1\.9|2\.0)\d with learners"),
         ("panel.py", [], r"union +0\.1\d\d\*+( +0\.0[78]\d\*+){2}"),
+        ("programme.py", [], r"train +1\.[78]\d\*+ +-15\.\d\d\*+ +[12]\.\d\d"),
         ("dask_cluster.py", [], r"d +0\.(4[5-9]|5[0-4])"),
     ],
 )

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from augmented_dml._audit.entries import audit, audit_frame, audit_predictions, reestimate
     from augmented_dml._audit.result import Audit
     from augmented_dml._estimate.entry import estimate
+    from augmented_dml._estimate.overlap import Overlap
     from augmented_dml._estimate.result import Estimate
     from augmented_dml._fits import table
     from augmented_dml._tables.arrays import read_arrays
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Audit",
     "Estimate",
+    "Overlap",
     "Table",
     "__version__",
     "audit",
@@ -34,6 +36,7 @@ __all__ = [
 
 _HOMES = {
     "Estimate": "_estimate.result",
+    "Overlap": "_estimate.overlap",
     "Table": "report.journal",
     "estimate": "_estimate.entry",
     "read_arrays": "_tables.arrays",

@@ -4,29 +4,33 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
-from augmented_dml._engine.analysis import Analysis
+from augmented_dml._engine.analysis import Analysis, AverageAnalysis
 from augmented_dml._estimate.result import Estimate
 from augmented_dml.errors import InputError
 from augmented_dml.report.column import Column
 from augmented_dml.report.journal import Table
+
+_DOUBLEML = {"DoubleMLPLR", "DoubleMLPLPR", "DoubleMLIRM"}
 
 
 def _ancestors(fit: Any) -> set[str]:
     return {kind.__name__ for kind in type(fit).__mro__}
 
 
-def read_fit(fit: Any, data: dict[str, Any], *, seed: int, n_jobs: int | None) -> list[Analysis]:
+def read_fit(
+    fit: Any, data: dict[str, Any], *, seed: int, n_jobs: int | None
+) -> Sequence[Analysis | AverageAnalysis]:
     """One analysis for each of the fit's treatments and outcomes."""
     given = {name: values for name, values in data.items() if values is not None}
     if "LinearDML" in _ancestors(fit):
         from augmented_dml.econml._read import read_linear_dml
 
         return read_linear_dml(fit, given, seed=seed, n_jobs=n_jobs)
-    if not (isinstance(fit, Estimate) or {"DoubleMLPLR", "DoubleMLPLPR"} & _ancestors(fit)):
+    if not (isinstance(fit, Estimate) or _DOUBLEML & _ancestors(fit)):
         raise InputError(
-            "Expected a result of estimate, or a fitted DoubleMLPLR, DoubleMLPLPR or LinearDML, "
-            f"not {type(fit).__name__}. For a table, call audit_frame(data, outcome=..., "
-            "treatment=...); for other software, audit_predictions."
+            "Expected a result of estimate, or a fitted DoubleMLPLR, DoubleMLPLPR, DoubleMLIRM or "
+            f"LinearDML, not {type(fit).__name__}. For a table, call audit_frame(data, "
+            f"outcome=..., treatment=...); for other software, audit_predictions."
         )
     if given:
         raise InputError(
@@ -35,8 +39,11 @@ def read_fit(fit: Any, data: dict[str, Any], *, seed: int, n_jobs: int | None) -
     if isinstance(fit, Estimate):
         return fit._analyses(n_jobs)
     from augmented_dml.doubleml._read import read_plr
+    from augmented_dml.doubleml._read_irm import read_irm
     from augmented_dml.doubleml._read_panel import read_plpr
 
+    if "DoubleMLIRM" in _ancestors(fit):
+        return [read_irm(fit)]
     if "DoubleMLPLPR" in _ancestors(fit):
         return read_plpr(fit, n_jobs=n_jobs)
     return read_plr(fit, seed=seed, n_jobs=n_jobs)

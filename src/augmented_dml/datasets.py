@@ -6,7 +6,7 @@ Every design follows Y = θT + g(X) + U and T = m(X) + V unless it says otherwis
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, ndtr, softmax
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures
@@ -24,6 +24,7 @@ __all__ = [
     "make_linear",
     "make_panel",
     "make_paper",
+    "make_programme",
     "make_smooth",
     "make_sparse",
     "make_steps",
@@ -167,6 +168,26 @@ def make_varying(n: int = 2000, *, random_state: Seed = None) -> Sample:
     s = _continuous(rng, x, _bent_m(x), _quadratic_g(x), 0.0)
     theta = np.array([0.5, 0.4, -0.3])
     return Sample(s.y + (theta[0] + x[:, :2] @ theta[1:]) * s.t, s.t, x, theta, s.m, s.g)
+
+
+def make_programme(
+    n: int = 2000, *, clusters: int | None = None, random_state: Seed = None
+) -> Sample:
+    """A yes-or-no treatment whose log odds and outcomes are quadratic in three controls.
+
+    ``theta`` holds each row's effect, 2 + X₀ + X₁², and ``g`` its mean outcome untreated. With
+    ``clusters``, their rows share part of X₀, of the outcome's noise and of the draw for treatment.
+    """
+    rng = np.random.default_rng(random_state)
+    groups = None if clusters is None else np.arange(n) % clusters
+    draws = rng.normal(size=(n, 5))
+    if clusters is not None:
+        draws[:, :3] = 0.8 * draws[:, :3] + 0.6 * rng.normal(size=(clusters, 3))[groups]
+    chance, noise, x = ndtr(draws[:, 0]), draws[:, 1], 3**0.5 * (2 * ndtr(draws[:, 2:]) - 1)
+    m = expit(0.7 * x[:, 0] + 0.6 * x[:, 1] ** 2 - 1)
+    t, effect = 1.0 * (chance < m), 2 + x[:, 0] + x[:, 1] ** 2
+    g = x[:, 0] + 1.5 * x[:, 1] ** 2 + x[:, 0] * x[:, 2]
+    return Sample(g + effect * t + noise, t, x, effect, m, g, groups=groups)
 
 
 def curved_response(t: Array | float, x: Array) -> Array:

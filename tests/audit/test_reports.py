@@ -85,7 +85,7 @@ def test_json_loads_back(result, tmp_path):
     result.to_json(tmp_path / "audit.json")
     assert Audit.from_json(tmp_path / "audit.json") == Audit.from_dict(result.to_dict()) == result
     stored = json.loads((tmp_path / "audit.json").read_text("utf-8"))
-    assert (stored["format_version"], stored["verdict"], stored["seed"]) == (2, "sensitive", 0)
+    assert (stored["format_version"], stored["verdict"], stored["seed"]) == (3, "sensitive", 0)
     row = result.to_frame().iloc[0]
     assert stored["reported"] == {"estimate": row.reported, "se": row.reported_se}
     assert stored["versions"]["numpy"] == np.__version__
@@ -95,21 +95,26 @@ def test_json_does_not_grow_with_the_rows(result):
     assert len(audited(6000).to_json()) < 1.1 * len(result.to_json())
 
 
-def test_format_version_1_opens_whole():
-    path = ROOT / "tests" / "data" / "audit-format-1.json"
+@pytest.mark.parametrize("version", [1, 2])
+def test_earlier_formats_open_whole(version):
+    path = ROOT / "tests" / "data" / f"audit-format-{version}.json"
     loaded = Audit.from_json(path)
     now = loaded.to_dict()
-    assert now.pop("heading").startswith("sensitive")
     for effect in now["effects"]:
-        assert effect["setup"].pop("fixed_effects") == effect["setup"].pop("columns") == []
-    assert now | {"format_version": 1} == json.loads(path.read_text("utf-8"))
-    assert "Bias from both models together" in loaded.to_html(detail=True)
+        assert effect.pop("averages") == []
+        assert effect["setup"].pop("estimand") == "weighted average"
+        if version == 1:
+            assert effect["setup"].pop("fixed_effects") == effect["setup"].pop("columns") == []
+    if version == 1:
+        assert now.pop("heading").startswith("sensitive")
+    assert now | {"format_version": version} == json.loads(path.read_text("utf-8"))
+    assert "Bias from the treatment model" in loaded.to_html(detail=True)
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"format_version": 3}', "Upgrade augmented-dml"),
+        ('{"format_version": 4}', "Upgrade augmented-dml"),
         ('{"format_version": 1}', "damaged"),
         ("[]", "not a saved audit"),
         ("y,t", "not JSON"),

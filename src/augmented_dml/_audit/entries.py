@@ -37,7 +37,7 @@ def audit(
 
     Parameters
     ----------
-    fit : Estimate, DoubleMLPLR, DoubleMLPLPR or LinearDML
+    fit : Estimate, DoubleMLPLR, DoubleMLPLPR, DoubleMLIRM or LinearDML
         Fitted, and stock or ours. It is left untouched.
     Y, T, X, W, groups, sample_weight, fixed_effects
         What a ``LinearDML`` was fitted on, unless it cached its values.

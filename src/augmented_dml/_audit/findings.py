@@ -182,9 +182,9 @@ def negative_weights(challenge: Challenge) -> Finding:
     )
 
 
-def influential_rows(challenge: Challenge) -> Finding:
+def influential_rows(influence: Array) -> Finding:
     """The effective number of rows behind the variance, (Σψ²)² / Σψ⁴."""
-    squares = (challenge.user.solution.influence @ challenge.analysis.contrast) ** 2
+    squares = influence**2
     squares /= squares.sum()
     effective = float(1 / (squares**2).sum())
     # Normal errors give about n / 9, so a small sample needs a lower bar.

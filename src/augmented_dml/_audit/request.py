@@ -1,5 +1,6 @@
 """What an audit was asked, in a form that can be run and can be printed as code."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ from pandas.api.types import is_list_like
 
 from augmented_dml._audit import code
 from augmented_dml._audit.tables import PREDICTIONS, table_analyses
-from augmented_dml._engine.analysis import Analysis
+from augmented_dml._engine.analysis import Analysis, AverageAnalysis
 from augmented_dml._fits import read_fit
 from augmented_dml._nuisance.estimators import RandomState, integer_seed
 from augmented_dml._nuisance.learners import Learner, Pool, pool_learners
@@ -57,7 +58,7 @@ class Request:
         """Whether the subject is a frame or a file."""
         return "outcome" in self.arguments
 
-    def analyses(self) -> list[Analysis]:
+    def analyses(self) -> Sequence[Analysis | AverageAnalysis]:
         """One for each outcome and treatment."""
         if self.is_table:
             return table_analyses(self.subject, dict(self.arguments), self.seed, self.n_jobs)

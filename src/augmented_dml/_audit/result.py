@@ -9,12 +9,13 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import pandas as pd
 
+from augmented_dml._core.averages import NAMES
 from augmented_dml._files import FilePath, written
 from augmented_dml.errors import InputError
 from augmented_dml.report.records import AuditRecord
 
 # Raise it with any change to the records, and migrate the earlier versions in ``from_dict``.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Audit(AuditRecord):
@@ -120,11 +121,19 @@ class Audit(AuditRecord):
 
 
 def _migrated(data: dict[str, Any]) -> dict[str, Any]:
-    """A saved audit in the current format. Version 1 knew no fixed effects and no readings."""
-    if data["format_version"] == FORMAT_VERSION:
-        return data
-    added: dict[str, Any] = {"fixed_effects": [], "columns": []}
-    return data | {"effects": [e | {"setup": added | e["setup"]} for e in data["effects"]]}
+    """A saved audit in the current format.
+
+    Version 1 knew no fixed effects and no readings. Versions 1 and 2 knew one estimand.
+    """
+    version, effects = data["format_version"], data["effects"]
+    if version < 2:
+        effects = [
+            e | {"setup": {"fixed_effects": [], "columns": []} | e["setup"]} for e in effects
+        ]
+    if version < 3:
+        estimand = {"estimand": NAMES["weighted"]}
+        effects = [{"averages": []} | e | {"setup": estimand | e["setup"]} for e in effects]
+    return data | {"effects": effects}
 
 
 def _build(kind: Any, value: Any, name: str = "the audit") -> Any:

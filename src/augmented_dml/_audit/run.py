@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import metadata
 from numbers import Real
 from typing import Any
@@ -9,18 +10,23 @@ from typing import Any
 import numpy as np
 
 from augmented_dml._audit import findings, stress
+from augmented_dml._audit.averages import AverageChallenge, three_averages
 from augmented_dml._audit.challenge import Challenge, challenger_fit
 from augmented_dml._audit.request import Request
 from augmented_dml._audit.result import Audit
-from augmented_dml._audit.shape import shape_findings
+from augmented_dml._audit.shape import VARIES, shape_findings
 from augmented_dml._audit.verdict import duels, verdict
 from augmented_dml._core.allowance import scarcity
+from augmented_dml._core.averages import NAMES
 from augmented_dml._core.identification import check_rows, is_binary
-from augmented_dml._engine.analysis import Analysis
+from augmented_dml._engine.analysis import Analysis, AverageAnalysis, varying_controls
+from augmented_dml._engine.fit import fit_model
 from augmented_dml._engine.repeat import repeat
+from augmented_dml._estimate.question import Question
 from augmented_dml._estimate.result import Estimate
 from augmented_dml._estimate.subject import Subject
 from augmented_dml._nuisance.learners import Learner, Source
+from augmented_dml._nuisance.members import PoolMember
 from augmented_dml._progress import progress
 from augmented_dml._version import __version__
 from augmented_dml.errors import InputError
@@ -30,6 +36,7 @@ from augmented_dml.report.records import (
     ColumnReading,
     EffectAudit,
     Finding,
+    Measure,
     Member,
     Setup,
     Verdict,
@@ -49,6 +56,12 @@ def run_audit(request: Request, tolerance: float) -> Audit:
     with progress("Auditing"):
         effects = tuple(
             _audit_effect(analysis, pool, float(tolerance), seed, request.code(position))
+            if isinstance(analysis, Analysis)
+            else _audit_average(
+                AverageChallenge(analysis, pool, seed, request.n_jobs),
+                float(tolerance),
+                request.code(position),
+            )
             for position, analysis in enumerate(request.analyses())
         )
     origin = effects[0].setup.origin
@@ -64,6 +77,10 @@ def challenger_estimate(request: Request, effect: int) -> Estimate:
         if effect not in range(len(analyses)):
             raise InputError(f"effect must be from 0 to {len(analyses) - 1}, not {effect!r}.")
         analysis = analyses[effect]
+        if isinstance(analysis, AverageAnalysis):
+            return _average_estimate(
+                AverageChallenge(analysis, request.pool(), request.seed, request.n_jobs)
+            )
         fit = challenger_fit(analysis, request.pool(), request.seed)
         repeated = repeat([fit], analysis.contrast[None], stop_early=False)
     subject = Subject(
@@ -78,6 +95,23 @@ def challenger_estimate(request: Request, effect: int) -> Estimate:
         first_treatment=analysis.position,
     )
     return Estimate(repeated, subject)
+
+
+def _average_estimate(challenge: AverageChallenge) -> Estimate:
+    analysis, fit = challenge.analysis, challenge.challenger
+    if reason := fit.unidentified:
+        raise InputError(f"{reason} Both are options of estimate.")
+    subject = Subject(
+        analysis.outcome,
+        [analysis.treatment],
+        [True],
+        [control.name for control in varying_controls(fit.data)],
+        np.arange(len(fit.data.y)),
+        fit.specification.seed,
+        analysis.notes,
+        question=Question(fit.specification.estimand, fit.specification.scope),
+    )
+    return Estimate(repeat([fit], np.eye(1), stop_early=False), subject)
 
 
 def _audit_effect(
@@ -114,21 +148,90 @@ def _audit_effect(
         setup=_setup(challenge, [] if is_lost else notes),
         cells=cells,
         models=tuple(duel.check for duel in both),
-        pool=tuple(
-            Member(
-                member.learner,
-                member.treatment_rmse,
-                None if np.isnan(member.outcome_rmse) else member.outcome_rmse,
-                member.role,
-            )
-            for member in challenge.challenger.stage.members
-        ),
+        pool=_members(challenge.challenger.members),
         scores=stress.scores(challenge),
         bias_terms=stress.bias_terms(cells),
         stability=stability,
         checks=checks,
         response=challenge.response(),
+        averages=_averages(challenge, learners, checks),
     )
+
+
+def _averages(
+    challenge: Challenge, pool: list[Learner], checks: tuple[Finding, ...]
+) -> tuple[Measure, ...]:
+    """The three averages of one yes-or-no treatment's effect, if it was found to vary."""
+    data, varies = challenge.data, any(c.fired and c.name == VARIES for c in checks)
+    if not varies or data.is_panel or data.t.shape[1] > 1 or not is_binary(data.t):
+        return ()
+    rival, own = (
+        challenge.challenger,
+        [g for g in challenge.analysis.learners.g if isinstance(g, Learner)],
+    )
+    pool = pool if any(not member.classifies for member in pool) else [*pool, *own]
+    # With features, the fit's own average is an unweighted one.
+    if data.basis is not None:
+        rival = fit_model(
+            replace(data, basis=None), rival.specification, n_jobs=rival.fitter.n_jobs
+        )
+    return three_averages(rival, pool)
+
+
+def _audit_average(challenge: AverageChallenge, tolerance: float, refit: str) -> EffectAudit:
+    analysis, data, fit = challenge.analysis, challenge.data, challenge.challenger
+    check_rows(len(data.y), MIN_ROWS)
+    move, both, cells = challenge.move(tolerance), challenge.duels(), challenge.cells()
+    ruling, notes = verdict(move, both)
+    notes += [*analysis.notes, *_on_allowance(challenge.allowance, challenge.estimate.se)]
+    spread = np.std(analysis.repetitions, ddof=1) if len(analysis.repetitions) > 1 else None
+    return EffectAudit(
+        outcome=analysis.outcome,
+        treatment=analysis.treatment,
+        verdict=ruling,
+        reported=challenge.reported,
+        reproduced=challenge.reproduced,
+        challenger=challenge.estimate,
+        move=move,
+        next_step=_next_step(refit, ruling, challenge.checks),
+        setup=Setup(
+            origin=analysis.origin,
+            estimator=analysis.estimator,
+            score="AIPW",
+            treatment_learner=analysis.learners[1],
+            outcome_learner=analysis.learners[0],
+            rows=len(data.y),
+            folds=len(fit.specification.folds),
+            clusters=tuple(data.cluster_counts),
+            weighted=data.weights is not None,
+            controls=tuple(control.name for control in both[0].controls),
+            notes=tuple(notes),
+            fixed_effects=(),
+            columns=(),
+            estimand=NAMES[fit.specification.estimand],
+        ),
+        cells=cells,
+        models=tuple(duel.check for duel in both),
+        pool=_members(fit.members),
+        scores=(),
+        bias_terms=stress.bias_terms(cells),
+        stability=() if spread is None else (Measure(stress.SPREAD, float(spread)),),
+        checks=challenge.checks,
+        response=(),
+        averages=challenge.averages(),
+    )
+
+
+def _members(members: Sequence[PoolMember]) -> tuple[Member, ...]:
+    def known(error: float) -> float | None:
+        return None if np.isnan(error) else error
+
+    return tuple(Member(name, known(of_t), known(of_y), role) for name, of_t, of_y, role in members)
+
+
+def _on_allowance(size: float, se: float) -> list[str]:
+    note = f"The challenger's error includes an allowance of {size:.2g} for bias."
+    return [note] * bool(size) + scarcity("the challenger's estimate", size, se)
 
 
 def _check_reproduced(challenge: Challenge, spread: float) -> None:
@@ -149,7 +252,7 @@ def _checks(challenge: Challenge) -> tuple[Finding, ...]:
         clusters,
         findings.little_variation(challenge),
         findings.poor_overlap(challenge),
-        findings.influential_rows(challenge),
+        findings.influential_rows(challenge.user.solution.influence @ challenge.analysis.contrast),
         findings.unseeded_learners(challenge),
         *shape_findings(challenge),
         findings.lost_effects(challenge),
@@ -178,9 +281,7 @@ def _setup(challenge: Challenge, of_verdict: list[str]) -> Setup:
     analysis, data = challenge.analysis, challenge.data
     plan, own = analysis.fit.specification, analysis.learners
     notes = [*of_verdict, *analysis.notes, *analysis.fit.notes]
-    size, se = challenge.allowance, challenge.effect(challenge.challenger.solution).se
-    notes += [f"The challenger's error includes an allowance of {size:.2g} for bias."] * bool(size)
-    notes += scarcity("the challenger's estimate", size, se)
+    notes += _on_allowance(challenge.allowance, challenge.effect(challenge.challenger.solution).se)
     if challenge.challenger.specification.folds is not plan.folds:
         notes.append("The fit's folds split the clusters, so the challenger has its own.")
     if data.absorbed is not None and analysis.fit.data.absorbed is None:
@@ -199,4 +300,5 @@ def _setup(challenge: Challenge, of_verdict: list[str]) -> Setup:
         notes=tuple(dict.fromkeys(notes)),
         fixed_effects=tuple(data.fixed_effects),
         columns=tuple(ColumnReading(*reading) for reading in analysis.readings),
+        estimand=NAMES["weighted"],
     )

@@ -19,6 +19,7 @@ from augmented_dml._core.variance import covariance
 from augmented_dml._nuisance.sampling import sample_rows
 from augmented_dml.report.records import Finding
 
+VARIES = "the effect varies"
 LEVEL = 0.01
 BINS = 5
 # Further rows would only find departures too small to matter, and slowly.
@@ -104,7 +105,7 @@ def _varies(tests: _Tests, challenge: Challenge, *, bends: bool) -> Finding:
     smallest, name = min(results, default=(1.0, ""))
     p = min(1.0, smallest * max(len(results), 1))
     return Finding(
-        "the effect varies",
+        VARIES,
         p < LEVEL,
         p,
         LEVEL,

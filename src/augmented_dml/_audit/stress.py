@@ -15,11 +15,13 @@ from augmented_dml.report.records import Cell, Measure
 # New splits beside the user's; from LARGE rows on, each costs too much for more than one.
 NEW_SPLITS = 4
 LARGE = 20_000
+SPREAD = "standard deviation across splits"
 
 _NO_LEARNERS = "needs learners that can be refitted, not only their predictions"
 
 
-def _attempt(name: str, measure: Callable[[], tuple[float, float | None]]) -> Measure:
+def attempt(name: str, measure: Callable[[], tuple[float, float | None]]) -> Measure:
+    """A measure, or why it could not be taken."""
     try:
         return Measure(name, *measure())
     except InputError as error:
@@ -42,7 +44,7 @@ def scores(challenge: Challenge) -> tuple[Measure, ...]:
         return effect.estimate, effect.se
 
     rows = reversed(dict.fromkeys(CELLS.values()))
-    return tuple(_attempt(row.name, partial(under, row)) for row in rows)
+    return tuple(attempt(row.name, partial(under, row)) for row in rows)
 
 
 def bias_terms(cells: tuple[Cell, ...]) -> tuple[Measure, ...]:
@@ -62,8 +64,8 @@ def bias_terms(cells: tuple[Cell, ...]) -> tuple[Measure, ...]:
 def stability(challenge: Challenge, seed: int) -> tuple[Measure, ...]:
     """The share recovered of an added effect, and the spread of the estimate across splits."""
     return (
-        _attempt("share recovered of an added effect", lambda: (_recovery(challenge), None)),
-        _attempt("standard deviation across splits", lambda: (_spread(challenge, seed), None)),
+        attempt("share recovered of an added effect", lambda: (_recovery(challenge), None)),
+        attempt(SPREAD, lambda: (_spread(challenge, seed), None)),
     )
 
 

@@ -1,8 +1,8 @@
 """Each of the user's models against the challenger's, and the verdict that follows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from augmented_dml._audit import bins
 from augmented_dml._audit.challenge import BINS, Challenge
 from augmented_dml._core.controls import Control
-from augmented_dml._core.data import Array
+from augmented_dml._core.data import Array, Data
 from augmented_dml._nuisance.learners import Learner, Source
 from augmented_dml.report.records import Bin, ModelCheck, Move, Verdict
 
@@ -29,28 +29,26 @@ ONLY_NOISY = (
 
 @dataclass(frozen=True)
 class Duel:
-    """One model's residuals: the user's ``own``, and the challenger's.
+    """One model's out-of-fold residuals: the user's ``own``, and the challenger's.
 
-    ``target`` is what the user's ``learners`` predict, and ``other`` is what the challenger
-    leaves of it. Both may have a column for each treatment, of which ``column`` is audited.
+    ``denoised`` gives the user's with the learner's noise cancelled, where that can be done.
     """
 
-    challenge: Challenge
+    data: Data
+    controls: Sequence[Control]
     model: Literal["treatment", "outcome"]
-    learners: Sequence[Source]
-    target: Array
     own: Array
     other: Array
-    column: int = 0
+    denoised: Callable[[], Array | None] = lambda: None
 
     @cached_property
     def check(self) -> ModelCheck:
         """The two losses, and the residuals along the control that best explains their gap."""
-        data, own, other = self.challenge.data, self.own, self.other[:, self.column]
+        data, own, other = self.data, self.own, self.other
         z, beaten = self._test(own)
         # Where the two models agree, the user's own residuals say where to look.
         gap = own - other if z else own
-        binned = ((c, bins.bin_codes(c, BINS)) for c in self.challenge.analysis.controls)
+        binned = ((c, bins.bin_codes(c, BINS)) for c in self.controls)
         control, codes = max(binned, key=lambda pair: bins.explained(gap, pair[1], data.w))
         losses = (float(np.sqrt(data.mean(residual**2))) for residual in (own, other))
         return ModelCheck(
@@ -65,32 +63,19 @@ class Duel:
 
     @cached_property
     def is_only_noisy(self) -> bool:
-        """Whether the user's learner, with its noise cancelled, is no longer beaten.
-
-        It is fitted to the challenger's prediction plus some noise, and then less that noise.
-        The mean of the two keeps what the learner cannot fit or shrinks away, and nothing else.
-        """
-        user = self.challenge.user
-        learner = self.learners[0] if len(self.learners) == 1 else None
-        if not isinstance(learner, Learner) or self.challenge.analysis.is_transformed:
-            return False
-        if learner.by_column or learner.classifies or user.fitter.ability(learner) != "learns":
-            return False
-        signs = np.random.RandomState(self.challenge.seed).choice([-1, 1], (len(self.own), 1))
-        fitted, noise = self.target - self.other, signs * self.other
-        above, below = user.fitter.predict((learner, fitted + noise), (learner, fitted - noise))
-        left = user.data.within(self.target - (above.values + below.values) / 2)
-        return not self._test(left[:, self.column])[1]
+        """Whether the user's learner, with its noise cancelled, is no longer beaten."""
+        left = self.denoised()
+        return left is not None and not self._test(left)[1]
 
     def _test(self, own: Array) -> tuple[float, bool]:
-        data = self.challenge.data
-        gain, se = bins.mean_with_error(own**2 - self.other[:, self.column] ** 2, slice(None), data)
+        data = self.data
+        gain, se = bins.mean_with_error(own**2 - self.other**2, slice(None), data)
         loss = data.mean(own**2)
         z = gain / se if abs(gain) > 1e-9 * loss else 0.0
         return z, bool(z > BEATEN_Z and gain > BEATEN_GAIN * loss)
 
     def _bins(self, control: Control, codes: np.ndarray) -> tuple[Bin, ...]:
-        data, other = self.challenge.data, self.other[:, self.column]
+        data, other = self.data, self.other
         return tuple(
             Bin(
                 bins.bin_label(control, rows),
@@ -116,10 +101,30 @@ def duels(challenge: Challenge) -> tuple[Duel, Duel]:
     else:
         learners, target = analysis.learners.g, data.y - data.phi_t @ rival.solution.theta
         of_y, other = user.solution.residual, rival.solution.residual
+    treatment = partial(_denoised, challenge, analysis.learners.m, data.t, data.t - best, j)
+    outcome = partial(_denoised, challenge, learners, target[:, None], other[:, None], 0)
     return (
-        Duel(challenge, "treatment", analysis.learners.m, data.t, of_t, data.t - best, j),
-        Duel(challenge, "outcome", learners, target[:, None], left(of_y), other[:, None]),
+        Duel(data, analysis.controls, "treatment", of_t, (data.t - best)[:, j], treatment),
+        Duel(data, analysis.controls, "outcome", left(of_y), other, outcome),
     )
+
+
+def _denoised(
+    challenge: Challenge, learners: Sequence[Source], target: Array, other: Array, column: int
+) -> Array | None:
+    """Fit the user's learner to the challenger's prediction plus some noise, and then less it.
+
+    The mean of the two fits keeps what the learner cannot fit or shrinks away, and nothing else.
+    """
+    user, learner = challenge.user, learners[0] if len(learners) == 1 else None
+    if not isinstance(learner, Learner) or challenge.analysis.is_transformed:
+        return None
+    if learner.by_column or learner.classifies or user.fitter.ability(learner) != "learns":
+        return None
+    signs = np.random.RandomState(challenge.seed).choice([-1, 1], (len(other), 1))
+    fitted, noise = target - other, signs * other
+    above, below = user.fitter.predict((learner, fitted + noise), (learner, fitted - noise))
+    return user.data.within(target - (above.values + below.values) / 2)[:, column]
 
 
 def verdict(move: Move, both: Sequence[Duel]) -> tuple[Verdict, list[str]]:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.stats import f
 
 from augmented_dml._core.allowance import Allowance
+from augmented_dml._core.averages import AverageSolution
 from augmented_dml._core.data import Array, Indices
 from augmented_dml._core.solver import Solution
 from augmented_dml._core.variance import covariance
@@ -36,7 +37,7 @@ class Average:
     allowances: tuple[Allowance, ...]
 
     @classmethod
-    def of(cls, solution: Solution, contrasts: Array) -> "Average":
+    def of(cls, solution: Solution | AverageSolution, contrasts: Array) -> "Average":
         """A single split's estimates of ``contrasts @ theta``."""
         theta, cov = contrasts @ solution.theta, contrasts @ solution.cov @ contrasts.T
         allowance = solution.allowance.along(contrasts)

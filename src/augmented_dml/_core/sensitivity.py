@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from augmented_dml._core.averages import AverageSolution
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.solver import Solution
 
@@ -29,7 +30,7 @@ class SensitivityElements:
 
 
 def sensitivity_elements(
-    data: Data, solution: Solution, contrast: Array | None = None
+    data: Data, solution: Solution | AverageSolution, contrast: Array | None = None
 ) -> SensitivityElements:
     """The elements for a′β, by default the average effect. Its representer is a′E[zz′]⁻¹z."""
     z, n = solution.instrument, len(data.y)
@@ -54,7 +55,9 @@ def _solved(gram: Array, right: Array) -> Array:
     return np.linalg.lstsq(gram / scale / scale[:, None], right / scale, rcond=1e-15)[0] / scale
 
 
-def bias_scales(data: Data, solution: Solution, contrasts: Array) -> tuple[Array, Array]:
+def bias_scales(
+    data: Data, solution: Solution | AverageSolution, contrasts: Array
+) -> tuple[Array, Array]:
     """√(σ²ν²) for each of k contrasts, (k,), and each row's influence on it, (n, k)."""
     scales, influences = [], []
     for contrast in contrasts:

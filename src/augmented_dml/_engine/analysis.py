@@ -8,8 +8,10 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
+from augmented_dml._core.averages import Arms
 from augmented_dml._core.controls import Control, Layout
 from augmented_dml._core.data import Array, Data
+from augmented_dml._engine.averages import AverageSpecification
 from augmented_dml._engine.fit import Fit
 from augmented_dml._nuisance.learners import Learner, Learners
 
@@ -75,18 +77,52 @@ class Analysis:
     @cached_property
     def controls(self) -> list[Control]:
         """The controls that vary, with names and levels as text."""
-        x, layout = self.data.x, self.data.layout
-        assert layout is not None
-        if sparse.issparse(x):
-            fullest = np.sort(np.argsort(-x.getnnz(axis=0), kind="stable")[:SPARSE_COLUMNS])
-            x, layout = x[:, fullest].toarray(), Layout(tuple(layout.names[j] for j in fullest))
-        controls = [
-            Control(str(c.name), c.values.astype(float), c.levels and tuple(map(str, c.levels)))
-            for c in layout.controls(x)
-        ]
-        return [c for c in controls if (c.values != c.values[0]).any()] or controls[:1]
+        return varying_controls(self.data)
 
     @property
     def contrast(self) -> Array:
         """The a for which a′θ is the audited effect."""
         return self.fit.data.average_effect(self.position)
+
+
+@dataclass(frozen=True)
+class AverageAnalysis:
+    """An average effect, and how it was estimated. Most attributes are those of ``Analysis``.
+
+    Attributes
+    ----------
+    specification : AverageSpecification
+        The user's estimand, folds, and learners or their predictions.
+    arms, theta, influence
+        The predictions, the estimate and each row's influence on it, on the audited split.
+    learners : (outcome, treatment)
+        In a few words.
+    """
+
+    origin: Origin
+    estimator: str
+    outcome: str
+    treatment: str
+    data: Data
+    specification: AverageSpecification
+    arms: Arms
+    theta: float
+    influence: Array
+    reported: tuple[float, float]
+    learners: tuple[str, str]
+    repetitions: Sequence[float] = ()
+    notes: Sequence[str] = ()
+
+
+def varying_controls(data: Data) -> list[Control]:
+    """The controls that vary, with names and levels as text."""
+    x, layout = data.x, data.layout
+    assert layout is not None
+    if sparse.issparse(x):
+        fullest = np.sort(np.argsort(-x.getnnz(axis=0), kind="stable")[:SPARSE_COLUMNS])
+        x, layout = x[:, fullest].toarray(), Layout(tuple(layout.names[j] for j in fullest))
+    controls = [
+        Control(str(c.name), c.values.astype(float), c.levels and tuple(map(str, c.levels)))
+        for c in layout.controls(x)
+    ]
+    return [c for c in controls if (c.values != c.values[0]).any()] or controls[:1]

@@ -14,6 +14,7 @@ from augmented_dml._nuisance.crossfit import CrossFitter
 from augmented_dml._nuisance.first_stage import FirstStage, fit_first_stage
 from augmented_dml._nuisance.folds import Folds, draw_folds, keeps_whole
 from augmented_dml._nuisance.learners import Learner, Learners, Source
+from augmented_dml._nuisance.members import PoolMember
 from augmented_dml._nuisance.twins import regressor_twin
 
 
@@ -78,6 +79,11 @@ class Fit:
         """The out-of-fold predictions."""
         stage = fit_first_stage(self.specification.score, self.data, self.fitter, self.roles)
         return replace(stage, notes=[*self._able[1], *stage.notes])
+
+    @property
+    def members(self) -> Sequence[PoolMember]:
+        """What each member of a pool did."""
+        return self.stage.members
 
     @property
     def notes(self) -> list[str]:

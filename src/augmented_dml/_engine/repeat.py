@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from augmented_dml._core.aggregation import Average
-from augmented_dml._core.data import Array
+from augmented_dml._core.data import Array, Data
 from augmented_dml._core.sensitivity import bias_scales
 from augmented_dml._core.variance import cluster_sums
+from augmented_dml._engine.averages import AverageFit
 from augmented_dml._engine.fit import Fit
 
 # Splits stop once the seed moves no estimate by more than this many standard errors.
@@ -17,6 +18,8 @@ SETTLED_NOISE = 0.15
 # The cap falls with the rows, so that the work in all is about that of one fit to this many.
 ROW_BUDGET = 250_000
 MAX_SPLITS = 100
+# An average effect fits a stack to each arm, so its cap counts the controls too.
+CELL_BUDGET = 1_000_000
 # On small tables a rare split lands far from the rest, which two that agree would not reveal.
 LEAST_ROW_BUDGET = 20_000
 LEAST_SPLITS = 12
@@ -34,7 +37,7 @@ class Repeated:
         In how many splits each pool member played each role.
     """
 
-    first: Fit
+    first: Fit | AverageFit
     average: Average
     bias_scale: Array
     bias_influence: Array
@@ -53,7 +56,12 @@ def split_cap(n: int) -> int:
     return int(np.clip(ROW_BUDGET // n, 2, MAX_SPLITS))
 
 
-def _effective_clusters(fit: Fit, contrasts: Array) -> Array:
+def average_split_cap(data: Data) -> int:
+    """The same for an average effect."""
+    return int(np.clip(CELL_BUDGET // data.matrix.size, 2, split_cap(len(data.y))))
+
+
+def _effective_clusters(fit: Fit | AverageFit, contrasts: Array) -> Array:
     """For each estimate, (Σs)² / Σs², where s is a cluster's share of the treatment's variation."""
     if fit.data.groups is None:
         return np.full(len(contrasts), np.inf)
@@ -62,13 +70,13 @@ def _effective_clusters(fit: Fit, contrasts: Array) -> Array:
     return sums.sum(axis=0) ** 2 / (sums**2).sum(axis=0).clip(min=1e-300)
 
 
-def repeat(fits: Iterable[Fit], contrasts: Array, *, stop_early: bool) -> Repeated:
+def repeat(fits: Iterable[Fit | AverageFit], contrasts: Array, *, stop_early: bool) -> Repeated:
     """Average the fits' estimates of ``contrasts @ theta``. They share their data."""
     so_far = None
     for count, fit in enumerate(fits, 1):
         scale, influence = bias_scales(fit.data, fit.solution, contrasts)
         split = Average.of(fit.solution, contrasts)
-        roles = Counter((member.learner, member.role) for member in fit.stage.members)
+        roles = Counter((member.learner, member.role) for member in fit.members)
         if so_far is None:
             so_far = Repeated(
                 fit, split, scale, influence, roles, fit.notes, _effective_clusters(fit, contrasts)

@@ -1,20 +1,17 @@
 """``estimate``: one call from a table to an effect."""
 
-from collections.abc import Iterator
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from augmented_dml._core.data import Data
-from augmented_dml._core.scores import ADML
-from augmented_dml._engine.fit import Fit, Specification, fit_model
-from augmented_dml._engine.repeat import repeat, split_cap
-from augmented_dml._estimate.models import choose_learners
+from augmented_dml._core.averages import Estimand, Scope
+from augmented_dml._engine.repeat import repeat
+from augmented_dml._estimate.question import Question
 from augmented_dml._estimate.result import Estimate
+from augmented_dml._estimate.splits import Splits
 from augmented_dml._estimate.subject import Subject
-from augmented_dml._nuisance.estimators import RandomState, draw_seed, integer_seed
-from augmented_dml._nuisance.folds import Folds, checked_folds, draw_folds, keeps_whole
+from augmented_dml._nuisance.estimators import RandomState, integer_seed
+from augmented_dml._nuisance.folds import Folds
 from augmented_dml._progress import progress
 from augmented_dml._tables.options import Names, Reading
 from augmented_dml._tables.order import canonical_order
@@ -33,6 +30,9 @@ def estimate(
     weights: str | None = None,
     fixed_effects: Names | None = None,
     by: str | None = None,
+    estimand: Estimand = "weighted",
+    scope: Scope = "population",
+    trim: float | None = None,
     model_y: Any = "auto",
     model_t: Any = "auto",
     folds: int | Folds = 5,
@@ -62,6 +62,16 @@ def estimate(
         Columns such as the unit and the period. Without ``cluster``, the first is the cluster.
     by : str, optional
         A column of segments, each of which gets its own effect. It is also a control.
+    estimand : {"weighted", "att", "ate"}
+        Which average, if the effect varies. The default is θ, which weights each row by the
+        variance of its treatment given X. A yes-or-no treatment also has its average on the
+        treated, and on everyone, which are estimated by augmented inverse weighting.
+    scope : {"population", "sample"}
+        Whether the average is over the population that the rows were drawn from, or over these
+        very rows. It changes the standard error alone, and needs a yes-or-no treatment.
+    trim : float, optional
+        Under "att" or "ate", drop the rows whose chance of treatment is over 1 − trim and, for
+        "ate", those under trim. The estimate then describes the rest.
     model_y, model_t : "auto", "linear", "lasso", "forest", "boosting", estimator or list
         ``"auto"`` is the pool, and a list is a pool of your own. ``model_t`` may also map each
         treatment to its learner. An estimator gets the controls as a frame if it takes one.
@@ -85,62 +95,22 @@ def estimate(
     >>> print(estimate(data, outcome="y", treatment="t").coef["t"].round(1))
     0.5
     """
-    seed = integer_seed(random_state)
-    is_drawn = not hasattr(folds, "__iter__")
-    _check_counts(folds, splits, is_drawn=is_drawn)
+    # A generator of folds can be read only once.
+    given = list(folds) if hasattr(folds, "__iter__") else folds
+    plan = Splits(model_y, model_t, given, splits, integer_seed(random_state), n_jobs)
+    question = Question(estimand, scope, trim)
     roles = Roles(outcome, treatment, controls, cluster, weights, fixed_effects, by)
     columns = Columns(data, roles, Reading.of(reading))
-    if is_drawn:
+    if plan.are_drawn:
         columns.keep(canonical_order(columns))
-    sample = columns.data(columns.named.treatments)
-    if np.ptp(sample.within(sample.y)) == 0:
-        within = " within the fixed effects" * bool(sample.fixed_effects)
-        raise InputError(f"The outcome is constant{within}, so there is no effect to estimate.")
-
-    def fits() -> Iterator[Fit]:
-        rng, n = np.random.RandomState(seed), len(sample.y)
-        for _ in range((splits or split_cap(n)) if is_drawn else 1):
-            own_seed = draw_seed(rng)
-            learners = choose_learners(model_y, model_t, columns.named.treatments, own_seed)
-            if isinstance(folds, Integral | int):
-                split = draw_folds(n, int(folds), draw_seed(rng), sample.clusters)
-            else:
-                split = _on_kept_rows(folds, columns, sample)
-            yield fit_model(
-                sample, Specification(ADML, learners, split, seed=own_seed), n_jobs=n_jobs
-            )
-
     with progress("Estimating"):
-        repeated = repeat(fits(), np.eye(sample.phi_t.shape[1]), stop_early=splits is None)
-    subject = Subject.of(columns, seed)
+        sample, fits = question.fits(columns, plan)
+        repeated = repeat(fits, np.eye(sample.phi_t.shape[1]), stop_early=splits is None)
+    subject = Subject.of(columns, plan.seed, question)
     if len(lost := repeated.first.solution.lost):
         term = subject.terms[np.abs(lost[0]).argmax()]
         raise InputError(
             f"Too few rows or clusters inform the effect of {term}, or the treatment does not "
-            "vary there. Merge that segment with another."
+            "vary there." + " Merge that segment with another." * (by is not None)
         )
     return Estimate(repeated, subject)
-
-
-def _check_counts(folds: Any, splits: Any, *, is_drawn: bool) -> None:
-    if is_drawn and not (isinstance(folds, Integral) and int(folds) >= 2):
-        raise InputError(
-            f"folds must be a whole number from 2, or a list of (train, test) rows, not {folds!r}."
-        )
-    if splits is not None and not (isinstance(splits, Integral) and int(splits) >= 1):
-        raise InputError(f"splits must be None or a whole number from 1, not {splits!r}.")
-    if not is_drawn and splits not in (None, 1):
-        raise InputError("A list of folds is one split. Leave out splits, or give folds a number.")
-
-
-def _on_kept_rows(given: Folds, columns: Columns, data: Data) -> Folds:
-    """A user's folds, whose positions count the table's rows, among the rows that were kept."""
-    position = np.full(columns.table_rows, -1)
-    position[columns.rows] = np.arange(len(columns.rows))
-    pairs = ((position[a], position[b]) for a, b in checked_folds(given, len(position), "folds"))
-    folds = [(train[train >= 0], test[test >= 0]) for train, test in pairs]
-    if sum(len(test) for _, test in folds) < len(columns.rows):
-        raise InputError("folds must test every row once. Use KFold, or give folds a number.")
-    if not keeps_whole(folds, data.clusters):
-        raise InputError("folds splits a cluster. Use GroupKFold, or give folds a number.")
-    return folds

@@ -29,6 +29,16 @@ def choose_learners(model_y: Any, model_t: Any, treatments: list[Any], seed: int
     return Learners.competing([*map(_side_by_side, members)], (), g)
 
 
+def average_learners(
+    model_y: Any, model_t: Any, treatment: Any, seed: int
+) -> tuple[list[Learner], list[Learner]]:
+    """The candidates for the chance of treatment, and for each arm's outcome as it is."""
+    if isinstance(model_t, Mapping):
+        choose_learners("linear", model_t, [treatment], seed)
+        model_t = next(iter(model_t.values()), "auto")
+    return candidates("model_t", model_t, seed, chances=True), candidates("model_y", model_y, seed)
+
+
 def _side_by_side(learners: list[Learner]) -> Learner:
     first = learners[0]
     if len(learners) == 1 or (not first.classifies and all(map(first.same_as, learners))):

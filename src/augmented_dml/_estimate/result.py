@@ -1,5 +1,6 @@
 """What ``estimate`` returns."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -8,15 +9,20 @@ import pandas as pd
 from scipy.stats import norm
 
 from augmented_dml._core.aggregation import equality_test
+from augmented_dml._core.averages import arm_weights
+from augmented_dml._core.identification import is_binary
+from augmented_dml._core.overlap import calibrated
 from augmented_dml._core.sensitivity import robustness_value
 from augmented_dml._core.variance import covariance
-from augmented_dml._engine.analysis import Analysis
+from augmented_dml._engine.analysis import Analysis, AverageAnalysis
+from augmented_dml._engine.averages import AverageFit
 from augmented_dml._engine.fit import fit_model
 from augmented_dml._engine.repeat import Repeated
 from augmented_dml._estimate import words
+from augmented_dml._estimate.overlap import Overlap
 from augmented_dml._estimate.subject import Subject
 from augmented_dml._nuisance.folds import Folds
-from augmented_dml.errors import InputError
+from augmented_dml.errors import DeclinedError, InputError
 from augmented_dml.report.column import Column
 from augmented_dml.report.journal import Table
 from augmented_dml.report.pool import pool_table
@@ -85,7 +91,21 @@ class Estimate:
     @property
     def pool_summary(self) -> pd.DataFrame | None:
         """Each pool member's losses and role in the first split; None without a pool."""
-        return pool_table({(): self._repeated.first.stage.members}, [])
+        return pool_table({(): self._repeated.first.members}, [])
+
+    @property
+    def overlap(self) -> Overlap:
+        """A yes-or-no treatment's chances, the balance that they achieve, and a plot."""
+        first, subject = self._repeated.first, self._subject
+        if isinstance(first, AverageFit):
+            return Overlap(subject.question.estimand, first.data, first.arms.e, subject.rows)
+        if first.data.is_panel or first.data.t.shape[1] > 1 or not is_binary(first.data.t):
+            raise DeclinedError(
+                "Overlap compares the treated with the untreated, so it needs one treatment of 0 "
+                "and 1, and no fixed effects."
+            )
+        e = calibrated(first.data, first.stage.m.values[:, 0])
+        return Overlap("weighted", first.data, e, subject.rows)
 
     @property
     def estimand(self) -> str:
@@ -167,8 +187,9 @@ class Estimate:
     def summary(self) -> Summary:
         """The estimates, what they mean and how they were made, as text."""
         robustness = self.sensitivity()["robustness_value"]
+        overlap = self.overlap if isinstance(self._repeated.first, AverageFit) else None
         return words.summary(
-            self._repeated, self._subject, self.to_frame(), self.equality, robustness
+            self._repeated, self._subject, self.to_frame(), self.equality, robustness, overlap
         )
 
     def plot(self, ax: Any = None) -> Any:
@@ -178,16 +199,18 @@ class Estimate:
     def _column(self) -> Column:
         return words.column(self._repeated, self._subject, self.to_frame(), self.equality)
 
-    def _analyses(self, n_jobs: int | None) -> list[Analysis]:
+    def _analyses(self, n_jobs: int | None) -> list[Analysis] | list[AverageAnalysis]:
         """Each treatment's effect on the first split, for the audit."""
         subject, average = self._subject, self._repeated.average
         first = self._repeated.first
-        fit = fit_model(first.data, first.specification, n_jobs=n_jobs)
         notes = [*subject.notes]
         if subject.by is not None:
             notes.append(f"The effect varies by {subject.by}; its average is audited.")
         if self.n_splits > 1:
             notes.append(f"The first of {self.n_splits} splits is audited.")
+        if isinstance(first, AverageFit):
+            return [self._average_analysis(first, notes)]
+        fit = fit_model(first.data, first.specification, n_jobs=n_jobs)
         # A row for each treatment, which averages its segments.
         basis = None if subject.by is None else fit.data.basis
         shares = np.ones(1) if basis is None else fit.data.mean(basis)
@@ -207,6 +230,28 @@ class Estimate:
             )
             for j, a in enumerate(contrasts)
         ]
+
+    def _average_analysis(self, first: AverageFit, notes: list[str]) -> AverageAnalysis:
+        plan, average, data = first.specification, self._repeated.average, first.data
+        described = data.interact(
+            (data.w * arm_weights(plan.estimand, data.t[:, 0], first.arms.e)[0])[:, None]
+        )
+        a = described.sum(axis=0) / described.sum()
+        return AverageAnalysis(
+            origin="estimate",
+            estimator="average effect",
+            outcome=str(self._subject.outcome),
+            treatment=str(self._subject.treatments[0]),
+            data=replace(data, basis=None),
+            specification=plan,
+            arms=first.arms,
+            theta=float(a @ first.solution.theta),
+            influence=first.solution.influence @ a,
+            reported=(float(a @ average.theta), float(np.sqrt(a @ average.cov @ a))),
+            learners=first.roles.described,
+            repetitions=(average.thetas @ a).tolist(),
+            notes=notes,
+        )
 
     def __repr__(self) -> str:
         return str(self.summary())

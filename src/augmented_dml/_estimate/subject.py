@@ -1,13 +1,14 @@
 """The names behind an estimate's numbers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
 from augmented_dml._core.data import Indices
 from augmented_dml._core.identification import is_binary
+from augmented_dml._estimate.question import Question
 from augmented_dml._tables.selection import Columns
 
 
@@ -28,9 +29,10 @@ class Subject:
     segments: Sequence[Any] = ()
     readings: Sequence[tuple[str, str, str]] = ()
     first_treatment: int = 0
+    question: Question = field(default_factory=Question)
 
     @classmethod
-    def of(cls, columns: Columns, seed: int) -> "Subject":
+    def of(cls, columns: Columns, seed: int, question: Question) -> "Subject":
         """From the columns of a table."""
         return cls(
             columns.named.outcome,
@@ -45,6 +47,7 @@ class Subject:
             columns.named.by,
             () if columns.segments is None else columns.segments.levels or (),
             columns.readings,
+            question=question,
         )
 
     @property

@@ -5,7 +5,9 @@ import pandas as pd
 
 from augmented_dml._core.aggregation import Average
 from augmented_dml._core.allowance import scarcity
+from augmented_dml._core.averages import NAMES
 from augmented_dml._engine.repeat import SETTLED_NOISE, Repeated
+from augmented_dml._estimate.overlap import Overlap
 from augmented_dml._estimate.subject import Subject
 from augmented_dml._version import __version__
 from augmented_dml.report.column import Column, Term, details, models_note
@@ -25,11 +27,23 @@ def estimand(repeated: Repeated, subject: Subject) -> str:
     given = joined(["the controls", *absorbed])
     fixed = joined(["the controls", *absorbed, *["the other treatments"] * (len(changes) > 1)])
     within = "" if subject.by is None else f", within each segment of {subject.by}"
+    question = subject.question
+    average = {
+        "weighted": "If that effect differs between rows, it is the weighted average, which gives "
+        f"most weight to the rows whose treatment {given} predict least."
+        + " That is neither the average on the treated nor that on everyone."
+        * any(subject.binary),
+        "att": "It is the average on the treated (ATT).",
+        "ate": "It is the average on everyone (ATE).",
+    }[question.estimand]
+    scope = "these very rows" if question.scope == "sample" else "the population behind the rows"
     return (
         f"This estimates the change in {subject.outcome} from {', or from '.join(changes)}, "
-        f"holding {fixed} constant{within}. If that effect differs between rows, it is an average "
-        f"that gives most weight to the rows whose treatment {given} predict least. It is "
-        f"causal if {given} hold every confounder, and nothing that the treatment affects."
+        f"holding {fixed} constant{within}. {average} The interval is for {scope}"
+        + " that trimming kept"
+        * (question.trim is not None)
+        + f". It is causal if {given} hold every confounder, and nothing that the treatment "
+        "affects."
         + " The treatment must not respond to earlier outcomes, nor act with a delay."
         * len(absorbed)
     )
@@ -62,7 +76,9 @@ def column(
     numbers = frame[list(Term._fields[1:])].to_numpy().tolist()
     lower = details(
         "augmented-dml",
-        "ADML",
+        _score(subject),
+        estimand=NAMES[subject.question.estimand]
+        + ", in the sample" * (subject.question.scope == "sample"),
         fixed_effects=data.fixed_effects,
         rows=len(data.y),
         clusters=data.cluster_counts,
@@ -83,6 +99,7 @@ def summary(
     frame: pd.DataFrame,
     equality: pd.DataFrame | None,
     robustness: pd.Series,
+    overlap: Overlap | None,
 ) -> Summary:
     """The estimates, their meaning, and how they were made."""
     own = column(repeated, subject, frame, equality)
@@ -112,7 +129,8 @@ def summary(
         estimand(repeated, subject),
         "Robustness is the share of the unexplained variance, of both the outcome and the "
         "treatment, that an omitted confounder would need in order to bring the estimate to zero.",
-        Section("", "", (), _method(repeated, subject)),
+        Section("", "", (), _method(repeated, subject, overlap)),
+        *([overlap._section()] if overlap else []),
         *[Section("", "", ("Role", "Columns", "Read as"), grouped(subject.readings))]
         * bool(subject.readings),
         *(f"Note: {note}" for note in notes(repeated, subject)),
@@ -121,21 +139,28 @@ def summary(
     return Summary.of(f"Effect of {treatments} on {subject.outcome}", parts)
 
 
-def _method(repeated: Repeated, subject: Subject) -> list[tuple[str, ...]]:
+def _score(subject: Subject) -> str:
+    return "ADML" if subject.question.estimand == "weighted" else "AIPW"
+
+
+def _method(repeated: Repeated, subject: Subject, overlap: Overlap | None) -> list[tuple[str, ...]]:
     average, data = repeated.average, repeated.first.data
     splits = f"{len(average.thetas)}, of {len(repeated.first.specification.folds)} folds"
     if len(average.thetas) > 1:
         noise = np.max(average.noise / average.se)
         splits += f"; another seed moves an estimate by about {noise:.2f} standard errors"
     of_y, of_t = repeated.first.roles.described
-    errors = "robust, HC3"
+    errors = "robust, HC3" if subject.question.estimand == "weighted" else "robust, jackknife"
     if counts := data.cluster_counts:
         by = f" by {joined([*map(str, subject.clusters)])}" * bool(subject.clusters)
         errors = f"clustered{by}, CR3; {' and '.join(counted(c, 'cluster') for c in counts)}"
     weighted = "" if data.weights is None else ", weighted"
     weighted += "" if subject.weights is None else f" by {subject.weights}"
+    arms = () if overlap is None else overlap.effective_rows.itertuples()
+    effective = [f"{worth:,.0f} of {rows:,} {arm}" for arm, rows, worth in arms]
     return [
         ("Rows", f"{len(data.y):,}{weighted}"),
+        *[("Effective rows", joined(effective))] * bool(effective),
         *[("Controls", ", ".join(map(str, subject.controls)))] * (not subject.readings),
         *[("Fixed effects", ", ".join(data.fixed_effects))] * bool(data.fixed_effects),
         ("Errors", errors),
@@ -143,7 +168,10 @@ def _method(repeated: Repeated, subject: Subject) -> list[tuple[str, ...]]:
         ("Treatment model", f"{of_t}{_favourite(repeated, 'm')}"),
         *[("Bias", _bias(average, subject))] * bool(average.allowance.size.any()),
         ("Splits", splits),
-        ("Method", f"ADML, doubly robust; augmented-dml {__version__}, seed {subject.seed}"),
+        (
+            "Method",
+            f"{_score(subject)}, doubly robust; augmented-dml {__version__}, seed {subject.seed}",
+        ),
     ]
 
 

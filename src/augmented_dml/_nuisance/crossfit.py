@@ -2,10 +2,10 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
@@ -41,12 +41,20 @@ _Job = tuple[_Shelf, bytes, Array]
 class CrossFitter:
     """Predicts targets from fixed controls on fixed folds, and remembers every result.
 
-    Rows in no test fold get NaN; ``rows`` selects the others.
+    Rows in no test fold get NaN; ``rows`` selects the others. Losses count the rows that are
+    ``judged``, by default all.
     """
 
     def __init__(
-        self, data: Data, folds: Folds, *, n_jobs: int | None = None, keep_models: bool = False
+        self,
+        data: Data,
+        folds: Folds,
+        *,
+        n_jobs: int | None = None,
+        keep_models: bool = False,
+        judged: Any = None,
     ) -> None:
+        self._judge = data if judged is None else replace(data, weights=data.w * judged)
         self.data, self.folds, self.n_jobs, self.keep_models = data, folds, n_jobs, keep_models
         self.rows = tested_rows(folds, len(data.y))
         if data.absorbed is not None and not isinstance(self.rows, slice):
@@ -79,7 +87,7 @@ class CrossFitter:
         """The weighted out-of-fold mean squared error, averaged over columns."""
         gaps = target.reshape(len(target), -1) - values.reshape(len(target), -1)
         errors = self.data.within(gaps)[self.rows]
-        return float(np.average(errors**2, axis=0, weights=self.data.w[self.rows]).mean())
+        return float(np.average(errors**2, axis=0, weights=self._judge.w[self.rows]).mean())
 
     def best(self, candidates: Sequence[Candidate], target: Array) -> Candidate:
         """The candidate with the least out-of-fold loss."""
@@ -92,7 +100,7 @@ class CrossFitter:
     def losers(self, candidates: Sequence[Source], target: Array) -> dict[Learner, float]:
         """The library's members that clearly lose; see :func:`race`. A user's own always stay."""
         members = [each for each in candidates if isinstance(each, Learner) and each.in_library]
-        return race(members, partial(self._errors_on, target), self.data, self.folds)
+        return race(members, partial(self._errors_on, target), self._judge, self.folds)
 
     def contenders(self, candidates: Sequence[Candidate], target: Array) -> list[Candidate]:
         """The candidates less the losers."""

@@ -32,7 +32,7 @@ _UNSETTLED_REFITS = (
     f"After {MAX_REFITS} refits of g, the last still moved the estimate by over a standard error, "
     "which the interval does not allow for. Use a steadier outcome learner, or the pool."
 )
-_NO_HALVES = (
+NO_HALVES = (
     "The interval has no allowance for bias, because the pool's best learners could not be fitted "
     "to half of a training fold ({}). Use more folds, or learners that need fewer rows."
 )
@@ -219,7 +219,7 @@ def _with_halves(
                 offset, g_of_t = half.with_response(target, data.phi_t)
         # The same learners took all the rows, so whatever they raise is about their number.
         except Exception as error:
-            return replace(stage, notes=[*stage.notes, _NO_HALVES.format(error)])
+            return replace(stage, notes=[*stage.notes, NO_HALVES.format(error)])
         halves.append(Predictions(m_hat.values, offset.values[:, 0], g_of_t.values, data.t[:, :0]))
     return replace(stage, halves=tuple(halves))
 

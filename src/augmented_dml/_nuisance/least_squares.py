@@ -73,9 +73,9 @@ def fit_within(model: Estimator, x: Any, target: Array, data: Data, rows: Indice
     keywords = {} if data.weights is None else {"sample_weight": w}
     left = data.absorbed.within_again(target).take(rows, axis=0)
     if isinstance(model, Pipeline):
-        _features(model, _safe_indexing(x, rows), left)
+        features_of(model, _safe_indexing(x, rows), left)
         x = x.copy()  # A step may transform in place.
-    given = _features(model, x)
+    given = features_of(model, x)
     features = given.toarray() if sparse.issparse(given) else np.asarray(given, dtype=float)
     within = data.absorbed.within_again(features).take(rows, axis=0)
     # Column by column is the order that centring and LAPACK want.
@@ -86,11 +86,11 @@ def fit_within(model: Estimator, x: Any, target: Array, data: Data, rows: Indice
         last.feature_names_in_ = np.asarray(given.columns, dtype=object)
 
 
-def _features(model: Estimator, x: Any, fit_to: Array | None = None) -> Any:
+def features_of(model: Estimator, x: Any, fit_to: Array | None = None) -> Any:
     """What the last step is given. With a target, the steps before it are fitted first."""
     if not isinstance(model, Pipeline):
         return x
     for _, step in model.steps[:-1]:
         if step not in (None, "passthrough"):
             x = step.transform(x) if fit_to is None else step.fit_transform(x, fit_to)
-    return _features(model.steps[-1][1], x, fit_to)
+    return features_of(model.steps[-1][1], x, fit_to)

@@ -3,7 +3,10 @@
 from typing import Any, Literal, get_args
 
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
-from sklearn.linear_model import LinearRegression
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from augmented_dml._nuisance.estimators import Estimator, seeded
 from augmented_dml._nuisance.learners import Learner, library
@@ -31,10 +34,23 @@ def named_learner(role: str, learner: LearnerName | Estimator, seed: int) -> Lea
     return Learner(role, (seeded(learner, seed),), is_ours)
 
 
-def candidates(role: str, choice: Any, seed: int) -> list[Learner]:
-    """The learners of one role: ``"auto"``, a name, an estimator, or a list of those."""
+def logistic(role: str, *, penalised: bool = False) -> Learner:
+    """Logistic regression. Even unpenalised, it has enough of a penalty to survive separation."""
+    model = LogisticRegression(C=1.0 if penalised else 1e4, tol=1e-6, max_iter=2000)
+    return Learner(role, (make_pipeline(SimpleImputer(), StandardScaler(), model),), is_ours=True)
+
+
+def candidates(role: str, choice: Any, seed: int, *, chances: bool = False) -> list[Learner]:
+    """The learners of one role: ``"auto"``, a name, an estimator, or a list of those.
+
+    Where ``chances`` are needed, ``"linear"`` is linear in their log odds.
+    """
     if isinstance(choice, list | tuple) and choice:
-        return [learner for each in choice for learner in candidates(role, each, seed)]
+        return [
+            learner for each in choice for learner in candidates(role, each, seed, chances=chances)
+        ]
     if isinstance(choice, str) and choice == "auto":
         return library(seed)
+    if chances and isinstance(choice, str) and choice == "linear":
+        return [logistic(role)]
     return [named_learner(role, choice, seed)]

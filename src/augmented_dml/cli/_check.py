@@ -8,13 +8,14 @@ from augmented_dml.errors import HostError
 
 
 def check() -> None:
-    """Hold the adapters of the installed hosts to the NumPy reference.
+    """Hold the adapters of the installed hosts, and estimate, to the NumPy reference.
 
     Exits with 1 if a case differs, and with 2 if no supported host is installed.
     """
     from augmented_dml._progress import progress
     from augmented_dml._tally import track
     from augmented_dml.conformance import CASES, TOLERANCE, compare
+    from augmented_dml.conformance._cases import Route
 
     hosts = [host for host in SUPPORTED if is_installed(host)]
     failed = False
@@ -24,18 +25,19 @@ def check() -> None:
             raise HostError(f"Neither host is installed. Run: pip install {needs}")
         for host in hosts:
             require(host)
-    for host in SUPPORTED:
-        if host not in hosts:
-            typer.echo(f"{host}: not installed")
+    routes: list[Route] = [*SUPPORTED, "estimate"]
+    for route in routes:
+        if route not in (*hosts, "estimate"):
+            typer.echo(f"{route}: not installed")
             continue
-        with progress(f"Checking {host}"):
-            cases = [case for case in CASES if host in case.hosts]
-            errors = {case.id: compare(case, host).error for case in track(cases)}
+        with progress(f"Checking {route}"):
+            cases = [case for case in CASES if route in case.hosts]
+            errors = {case.id: compare(case, route).error for case in track(cases)}
         wrong = {name: error for name, error in errors.items() if not error <= TOLERANCE}
         for name, error in wrong.items():
-            typer.echo(f"{host}: {name} differs by {error:.1e}")
+            typer.echo(f"{route}: {name} differs by {error:.1e}")
         typer.echo(
-            f"{host}: {len(errors) - len(wrong)} of {len(errors)} cases match the reference; "
+            f"{route}: {len(errors) - len(wrong)} of {len(errors)} cases match the reference; "
             f"the largest relative difference is {max(errors.values()):.1e}"
         )
         failed = failed or bool(wrong)

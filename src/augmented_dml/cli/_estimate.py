@@ -1,7 +1,7 @@
 """``augmented-dml estimate``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -20,6 +20,13 @@ def estimate(
     weights: o.Weights = None,
     fixed_effects: o.FixedEffects = None,
     by: Annotated[str | None, o.option("Segments, each of which gets its own effect.")] = None,
+    estimand: Annotated[
+        str, o.option("weighted; or for a yes-or-no treatment, att or ate.", "NAME")
+    ] = "weighted",
+    scope: Annotated[str, o.option("population, or sample.", "NAME")] = "population",
+    trim: Annotated[
+        float | None, o.option("Drop rows whose chance is this near 0 or 1.", "CHANCE")
+    ] = None,
     model_y: Annotated[
         str, o.option("The outcome learner: auto, linear, lasso, forest or boosting.", "NAME")
     ] = "auto",
@@ -52,6 +59,9 @@ def estimate(
         result = augmented_dml.estimate(
             file,
             by=by,
+            estimand=cast("Any", estimand),
+            scope=cast("Any", scope),
+            trim=trim,
             model_y=model_y,
             model_t=model_t,
             folds=folds,

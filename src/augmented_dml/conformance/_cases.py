@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from sklearn.dummy import DummyRegressor
@@ -14,12 +14,15 @@ from sklearn.preprocessing import PolynomialFeatures
 from sklearn.tree import DecisionTreeRegressor
 
 from augmented_dml import datasets
+from augmented_dml._core.averages import Estimand, Scope
 from augmented_dml._core.scores import CELLS, OutcomeMode, ScoreName
 from augmented_dml._nuisance.estimators import Estimator
 from augmented_dml._requirements import Host
 from augmented_dml.datasets import Sample, polynomial
 
 ROWS = 400
+# What has no adapter is run through ``estimate``.
+Route = Host | Literal["estimate"]
 
 
 def _two_way() -> Sample:
@@ -43,6 +46,11 @@ def _weighted_panel() -> Sample:
     return replace(sample, weights=np.exp(sample.x[:, 1] / 2))
 
 
+def _sampled_programme() -> Sample:
+    sample = datasets.make_programme(600, clusters=60, random_state=0)
+    return replace(sample, weights=np.exp(sample.x[:, 2] / 2))
+
+
 DESIGNS: dict[str, Callable[[], Sample]] = {
     "paper": partial(datasets.make_paper, ROWS, random_state=0),
     "smooth": partial(datasets.make_smooth, ROWS, random_state=0),
@@ -56,6 +64,8 @@ DESIGNS: dict[str, Callable[[], Sample]] = {
     "weighted, unbalanced panel": _weighted_panel,
     "varying": partial(datasets.make_varying, ROWS, random_state=0),
     "two treatments": partial(datasets.make_two_treatments, ROWS, random_state=0),
+    "programme": partial(datasets.make_programme, 600, random_state=0),
+    "weighted, clustered programme": _sampled_programme,
     "three levels": partial(datasets.make_levels, ROWS, random_state=0),
 }
 
@@ -85,13 +95,17 @@ class Case:
     mode: OutcomeMode = "auto"
     repetitions: int = 1
     effect: Literal["constant", "varying"] = "constant"
-    hosts: tuple[Host, ...] = ("doubleml", "econml")
+    hosts: tuple[Route, ...] = ("doubleml", "econml")
     pool: tuple[str, ...] = ()
+    estimand: Estimand = "weighted"
+    scope: Scope = "population"
 
     @property
     def id(self) -> str:
         """A readable name."""
         name = f"{self.design}, g {self.g}, m {self.m}, {self.score} ({self.mode})"
+        if self.estimand != "weighted":
+            name = f"{self.design}, g {self.g}, m {self.m}, {self.estimand} in the {self.scope}"
         if self.pool:
             name += f", pool of {' and '.join(self.pool)}"
         if self.repetitions > 1:
@@ -112,6 +126,12 @@ class Case:
 def _every_cell(design: str, g: str, m: str) -> list[Case]:
     return [Case(design, g, m, score, mode) for score, mode in CELLS]
 
+
+_PROGRAMMES: list[tuple[str, str, Literal["constant", "varying"]]] = [
+    ("programme", "neighbours", "constant"),
+    ("programme", "tree", "varying"),
+    ("weighted, clustered programme", "tree", "constant"),
+]
 
 CASES: tuple[Case, ...] = (
     *_every_cell("paper", "cubic", "linear"),
@@ -166,4 +186,10 @@ CASES: tuple[Case, ...] = (
     Case("panel", "linear", "linear", pool=("ridge", "tree")),
     Case("weighted, unbalanced panel", "ridge", "linear"),
     Case("weighted, unbalanced panel", "tree", "ridge", effect="varying"),
+    *(
+        Case(design, "tree", m, effect=effect, hosts=("estimate",), estimand=estimand, scope=scope)
+        for design, m, effect in _PROGRAMMES
+        for estimand in get_args(Estimand)[1:]
+        for scope in get_args(Scope)
+    ),
 )

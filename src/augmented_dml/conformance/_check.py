@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from augmented_dml._requirements import Host
-from augmented_dml.conformance._cases import Case
+from augmented_dml.conformance._cases import Case, Route
 from augmented_dml.conformance._setup import Numbers
 
 # Both sides make the same fits and differ only in their linear algebra, by about 1e-12.
@@ -35,8 +34,8 @@ class Comparison:
         return self.error <= TOLERANCE
 
 
-def compare(case: Case, host: Host) -> Comparison:
-    """Run a case through a host's adapter, and through the reference."""
+def compare(case: Case, host: Route) -> Comparison:
+    """Run a case through a host's adapter or ``"estimate"``, and through the reference."""
     driver = importlib.import_module(f"augmented_dml.conformance._{host}")
     with warnings.catch_warnings():
         # EconML's remark on a regressor for a discrete treatment is not what is being checked.

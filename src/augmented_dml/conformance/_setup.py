@@ -56,8 +56,8 @@ def run_reference(case: Case, sample: Sample, t: Array, x: Array, folds: list[Fo
         sample.y,
         t,
         x,
-        [_learner(LEARNERS[name]) for name in of_m],
-        [_learner(LEARNERS[name]) for name in of_g],
+        [learner(name) for name in of_m],
+        [learner(name) for name in of_g],
         folds,
         score=case.score,
         outcome_mode=case.mode,
@@ -69,7 +69,9 @@ def run_reference(case: Case, sample: Sample, t: Array, x: Array, folds: list[Fo
     return Numbers(np.atleast_1d(result.theta), np.atleast_1d(result.se))
 
 
-def _learner(estimator: Any) -> reference.Fit:
+def learner(name: str) -> reference.Fit:
+    """A learner of the table, as the reference takes it."""
+    estimator = LEARNERS[name]
     *steps, last = estimator if isinstance(estimator, Pipeline) else [estimator]
     if not isinstance(last, LinearRegression | Ridge | Lasso):
         return _fit_function(estimator)

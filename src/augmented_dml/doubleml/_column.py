@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from augmented_dml._core.averages import NAMES
 from augmented_dml._core.data import cluster_codes
 from augmented_dml._nuisance.estimators import describe
 from augmented_dml.doubleml import _host
@@ -27,6 +28,7 @@ def column(fit: Any) -> Column:
     lower = details(
         type(fit).__name__,
         "callable" if callable(fit.score) else fit.score,
+        estimand=_estimand(fit),
         fixed_effects=run.absorbed if run else (),
         rows=int(fit.n_obs),
         clusters=[*map(int, clusters)],
@@ -39,6 +41,16 @@ def column(fit: Any) -> Column:
     return Column(
         _outcome(fit, data), terms, lower, [models_note(*learners), *(fit.notes if run else ())]
     )
+
+
+def _estimand(fit: Any) -> str:
+    """Nothing is said of the host's models that this package does not know."""
+    kinds = {kind.__name__ for kind in type(fit).__mro__}
+    if callable(fit.score) or ("DoubleMLIRM" in kinds and _is_weighted(fit)):
+        return ""
+    if "DoubleMLIRM" in kinds:
+        return NAMES["att" if fit.score == "ATTE" else "ate"]
+    return NAMES["weighted"] * bool(kinds & {"DoubleMLPLR", "DoubleMLPLPR"})
 
 
 def _is_weighted(fit: Any) -> bool:

@@ -1,6 +1,7 @@
 """``AugmentedPLR``: DoubleML's partially linear regression with the ADML score."""
 
 import copy
+import textwrap
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -40,6 +41,7 @@ from augmented_dml.doubleml import _host, _learners, _results, _tuning
 from augmented_dml.doubleml._blp import AugmentedBLP
 from augmented_dml.doubleml._framework import ClusteredFramework
 from augmented_dml.errors import AugmentedDMLWarning, DeclinedError, InputError
+from augmented_dml.report.column import ESTIMAND
 from augmented_dml.report.pool import pool_table
 
 _NO_LEARNER = (
@@ -351,6 +353,7 @@ class AugmentedPLR(DoubleMLPLR):
 
     def _format_score_info_str(self) -> str:
         lines = [super()._format_score_info_str()]
+        lines += [] if callable(self.score) else textwrap.wrap(ESTIMAND, 88)
         if not self._method.is_hosts:
             lines.append(f"Outcome mode: {'g' if self._method.fits_g else 'l (not doubly robust)'}")
         if absorbed := next((run.absorbed for run in self._runs.values()), ()):

@@ -38,6 +38,7 @@ from augmented_dml.econml._first_stage import FoldStage
 from augmented_dml.econml._inputs import Controls, fingerprint, read_counts
 from augmented_dml.econml._record import Record, Rows
 from augmented_dml.errors import AugmentedDMLWarning, DeclinedError, InputError
+from augmented_dml.report.column import ESTIMAND
 from augmented_dml.report.pool import pool_table
 
 
@@ -432,15 +433,15 @@ class AugmentedLinearDML(LinearDML):
         return [note for pair in pairs for note in scarcity("an average effect", *pair)]
 
     def summary(self, *args: Any, **kwargs: Any) -> Any:
-        """The host's summary, with any fixed effects and notes under it."""
+        """The host's summary, with the estimand, any fixed effects and notes under it."""
         summary = super().summary(*args, **kwargs)
         absorbed = ", ".join(self._record.fixed_effects)
-        lines = [f"Fixed effects: {absorbed}"] * bool(absorbed)
+        lines = [ESTIMAND] + [f"Fixed effects: {absorbed}"] * bool(absorbed)
         if self.pool_summary_ is not None:
             sizes = ", ".join(f"{size:.3g}" for size in self.allowance_.ravel())
             lines.append(f"Allowance for bias, included in the average effect's error: {sizes}")
         lines += self.notes_
-        if lines and summary is not None:
+        if summary is not None:
             # The host prints this text into HTML as it is.
             lines = [line.replace("<", "‹").replace(">", "›") for line in lines]
             summary.extra_txt = "\n".join([summary.extra_txt or "", *lines])

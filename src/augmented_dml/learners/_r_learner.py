@@ -1,9 +1,11 @@
 """The R-learner of Nie and Wager (2021)."""
 
 from dataclasses import replace
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from augmented_dml._core.data import Array, Data, normalise_weights
@@ -15,7 +17,8 @@ from augmented_dml._nuisance.estimators import (
     weight_keyword,
 )
 from augmented_dml._nuisance.folds import Folds
-from augmented_dml.errors import InputError
+from augmented_dml.errors import DeclinedError, InputError
+from augmented_dml.learners._groups import Ranking
 from augmented_dml.learners._residuals import ResidualLearner, average_prediction, vector
 
 # Residuals are kept this share of their typical size away from zero. The rows concerned weigh
@@ -106,7 +109,8 @@ class RLearner(ResidualLearner):
         final = replace(data, y=target, x=features, weights=weights)
         # The ratio is so noisy that a flexible member often wins by luck, so the simplest stays.
         fitter = CrossFitter(final, folds, n_jobs=self.n_jobs)
-        model = fitter.contenders(self._candidates("model_final"), target)[0].for_fold(0)
+        learner = fitter.contenders(self._candidates("model_final"), target)[0]
+        model = learner.for_fold(0)
         if predicts_classes(model):
             raise InputError(
                 "model_final is a classifier, but an effect has no classes. Use a regressor."
@@ -114,6 +118,54 @@ class RLearner(ResidualLearner):
         keyword = weight_keyword(model, "model_final", "the R-loss weights each row")
         model.fit(features, target, **{keyword: weights})
         self.model_final_ = model
+        self._ranking = Ranking(
+            final, learner, y - self.l_hat_, self.m_hat_, self._seed, self.n_jobs
+        )
+
+    def group_effects(self, n_groups: int = 5, level: float = 0.95) -> pd.DataFrame:
+        """The mean effect in groups of the training rows, ranked by their predicted effect.
+
+        The rows are cut into five blocks, and each of the last four is ranked by ``model_final``
+        fitted to the blocks before it. So the intervals hold however badly it overfits.
+
+        Parameters
+        ----------
+        n_groups : int
+            How many equal groups.
+        level : float
+            The confidence of each interval.
+
+        Returns
+        -------
+        DataFrame
+            From the lowest group up: ``rows``, the mean ``predicted`` effect, and the measured
+            ``effect`` with its ``se``, ``lower`` and ``upper``.
+        """
+        if not (
+            isinstance(n_groups, Integral) and isinstance(level, Real) and 0 < float(level) < 1
+        ):
+            raise InputError("n_groups must be a whole number, and level lie between 0 and 1.")
+        return self._ranked().groups(int(n_groups), float(level))
+
+    def variation_test(self) -> pd.Series:
+        """Whether the learner has found any variation in the effect, on the same honest ranks.
+
+        Returns
+        -------
+        Series
+            The ``slope`` of the effect from the lowest rank to the highest, its ``se``, and the
+            one-sided ``p_value`` for a slope of zero.
+        """
+        return self._ranked().test()
+
+    def _ranked(self) -> Ranking:
+        self._check_fitted()
+        if self._uses_dose:
+            raise DeclinedError(
+                "Groups must not depend on the treatment, but this learner's predictions do. "
+                "Fit it with dose_dependent=False."
+            )
+        return self._ranking
 
     def effect(self, x: Any, t: ArrayLike | None = None) -> Array:
         """The effect of one more unit of treatment, for each row of x."""

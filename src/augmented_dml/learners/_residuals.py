@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from augmented_dml._core.data import Array, Data, Indices, cluster_codes
 from augmented_dml._core.scores import PARTIALLING_OUT
+from augmented_dml._engine.analysis import Analysis
 from augmented_dml._engine.fit import Fit, Specification, fit_model
 from augmented_dml._fits import read_fit
 from augmented_dml._nuisance.crossfit import CrossFitter
@@ -103,6 +104,8 @@ class ResidualLearner(BaseEstimator):
         self._seed = integer_seed(copy.deepcopy(self.random_state))
         data = {"Y": Y, "T": T, "X": X, "W": W, "groups": groups}
         analysis, *others = read_fit(fit, data, seed=self._seed, n_jobs=self.n_jobs)
+        if not isinstance(analysis, Analysis):
+            raise InputError("from_fit needs a partially linear fit. Call fit(y, t, x) instead.")
         source, plan = analysis.fit, analysis.fit.specification
         if others or source.data.weights is not None:
             raise InputError("from_fit needs a fit with one treatment, one outcome and no weights.")

@@ -4,8 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from augmented_dml._core.averages import NAMES
+
 # What a fit does not record.
 UNKNOWN = "unknown"
+ESTIMAND = (
+    "Estimand: where the effect differs between rows in ways that the model leaves out, a "
+    "weighted average, which gives most weight to the rows whose treatment is least predictable. "
+    "For a yes-or-no treatment that is neither the average on the treated nor that on everyone."
+)
 
 
 class Term(NamedTuple):
@@ -41,6 +48,7 @@ def details(
     score: str,
     *,
     rows: int | None,
+    estimand: str = NAMES["weighted"],
     clusters: Sequence[int] = (),
     fixed_effects: Sequence[str] = (),
     weighted: bool | None = False,
@@ -50,6 +58,7 @@ def details(
     return {
         "Estimator": estimator,
         "Score": score,
+        "Estimand": estimand,
         "Fixed effects": ", ".join(fixed_effects),
         "Weighted": UNKNOWN if weighted is None else "yes" * weighted,
         "Splits": splits,

@@ -94,7 +94,7 @@ def sections(
     effect: EffectAudit, seed: int, versions: dict[str, str], *, detail: bool
 ) -> list[Section]:
     """The report's tables, in order."""
-    tables = [_setup(effect, seed, versions, detail=detail), _columns(effect)]
+    tables = [_averages(effect), _setup(effect, seed, versions, detail=detail), _columns(effect)]
     if detail:
         tables += [_cells(effect), *_losses(effect), *_stress(effect)]
     return [table for table in tables if table.rows]
@@ -112,6 +112,7 @@ def _setup(effect: EffectAudit, seed: int, versions: dict[str, str], *, detail: 
             with_se(effect, effect.challenger.estimate, effect.challenger.se),
         ),
         ("Estimator", f"{setup.estimator} ({setup.origin}), {setup.score}"),
+        ("Estimand", setup.estimand),
         ("Treatment learner", setup.treatment_learner),
         ("Outcome learner", setup.outcome_learner),
         ("Rows", f"{setup.rows:,}{', weighted' if setup.weighted else ''}, in {setup.folds} folds"),
@@ -122,6 +123,16 @@ def _setup(effect: EffectAudit, seed: int, versions: dict[str, str], *, detail: 
         ("Versions", ", ".join(f"{name} {v}" for name, v in versions.items()) * detail),
     ]
     return Section("What was fitted", "", (), [row for row in rows if row[1]])
+
+
+def _averages(effect: EffectAudit) -> Section:
+    return Section(
+        "Three averages of the effect",
+        "Each is the challenger's. The weighted one counts most the rows with even chances of "
+        "treatment.",
+        ("", "Estimate (standard error)"),
+        [_measure(effect, average) for average in effect.averages],
+    )
 
 
 def _columns(effect: EffectAudit) -> Section:
@@ -168,7 +179,7 @@ def _losses(effect: EffectAudit) -> list[Section]:
             [
                 (
                     member.learner,
-                    number(member.treatment_rmse, of_t),
+                    "" if member.treatment_rmse is None else number(member.treatment_rmse, of_t),
                     "" if member.outcome_rmse is None else number(member.outcome_rmse, of_y),
                     member.role,
                 )

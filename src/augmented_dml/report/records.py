@@ -60,6 +60,7 @@ class Setup:
     notes: tuple[str, ...]
     fixed_effects: tuple[str, ...]
     columns: tuple[ColumnReading, ...]
+    estimand: str
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class Member:
     """A learner in the challenger's pool."""
 
     learner: str
-    treatment_rmse: float
+    treatment_rmse: float | None
     outcome_rmse: float | None
     role: str
 
@@ -142,7 +143,10 @@ class Point:
 
 @dataclass(frozen=True)
 class EffectAudit:
-    """The audit of one treatment's effect on one outcome."""
+    """The audit of one treatment's effect on one outcome.
+
+    ``averages`` holds a yes-or-no treatment's three average effects, where they may differ.
+    """
 
     outcome: str
     treatment: str
@@ -161,6 +165,7 @@ class EffectAudit:
     stability: tuple[Measure, ...]
     checks: tuple[Finding, ...]
     response: tuple[Point, ...]
+    averages: tuple[Measure, ...]
 
     @property
     def findings(self) -> tuple[Finding, ...]:

@@ -1,0 +1,61 @@
+"""Coverage of the average effects on make_programme, with either model right."""
+
+import numpy as np
+import pandas as pd
+from common import by, covered, options, report, share, simulate
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
+
+from augmented_dml import estimate
+from augmented_dml.datasets import make_programme, polynomial
+
+RUNS, POOL_RUNS, ROWS = 500, 100, 2000
+ODDS = make_pipeline(PolynomialFeatures(2, include_bias=False), LogisticRegression(C=100))
+MODELS = {
+    "outcome model": {"model_y": polynomial(2), "model_t": "linear"},
+    "treatment model": {"model_y": "linear", "model_t": ODDS},
+}
+POPULATION = make_programme(4_000_000, random_state=0)
+TRUTH = {"att": np.average(POPULATION.theta, weights=POPULATION.m), "ate": 3.0}
+del POPULATION
+
+
+def run(right: str, clusters: int | None, seed: int):
+    sample = make_programme(ROWS, clusters=clusters, random_state=seed)
+    table = pd.DataFrame(sample.x).assign(y=sample.y, t=sample.t)
+    if clusters:
+        table["group"] = sample.groups
+    question = {"outcome": "y", "treatment": "t", "cluster": "group" if clusters else None}
+    own = {"att": sample.theta[sample.t == 1].mean(), "ate": sample.theta.mean()}
+    for estimand in own:
+        for scope, truth in (("population", TRUTH), ("sample", own)):
+            if right in MODELS or scope == "sample":
+                models = MODELS.get(right, {})
+                result = estimate(
+                    table, **question, **models, estimand=estimand, scope=scope, splits=1
+                )
+                yield {
+                    "right": right,
+                    "clusters": clusters or "none",
+                    "of": f"{estimand}, {scope}",
+                    "error": result.coef["t"] - truth[estimand],
+                    "se": result.se["t"],
+                }
+
+
+def describe(runs: pd.DataFrame) -> pd.Series:
+    return pd.Series({of: share(covered(each)) for of, each in runs.groupby("of", sort=False)})
+
+
+if __name__ == "__main__":
+    settings = options(__doc__)
+    if "averages" in (settings.only or ["averages"]):
+        runs = simulate(run, [(m, c) for m in MODELS for c in (None, 100)], RUNS, settings)
+        report("averages", by(runs, ["right", "clusters"], describe), settings)
+    if "averages-pool" in (settings.only or ["averages-pool"]):
+        report(
+            "averages-pool",
+            by(simulate(run, [("pool", None)], POOL_RUNS, settings), ["of"]),
+            settings,
+        )

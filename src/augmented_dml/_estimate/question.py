@@ -1,0 +1,105 @@
+"""Which average is asked for, and whether these data can tell it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from numbers import Real
+from typing import Any, get_args
+
+import numpy as np
+
+from augmented_dml._core.averages import Estimand, Scope
+from augmented_dml._core.data import Data
+from augmented_dml._core.identification import is_binary
+from augmented_dml._engine.averages import AverageFit
+from augmented_dml._engine.fit import Fit
+from augmented_dml._estimate.overlap import contrast_in_words
+from augmented_dml._estimate.splits import Splits
+from augmented_dml._tables.selection import Columns
+from augmented_dml.errors import DeclinedError, InputError
+
+
+@dataclass(frozen=True)
+class Question:
+    """The estimand, its scope, and any trimming of the rows that it describes."""
+
+    estimand: Estimand = "weighted"
+    scope: Scope = "population"
+    trim: Any = None
+
+    def __post_init__(self) -> None:
+        for name, kind in (("estimand", Estimand), ("scope", Scope)):
+            if not isinstance(value := getattr(self, name), str) or value not in get_args(kind):
+                choices = ", ".join(map(repr, get_args(kind)))
+                raise InputError(f"Invalid {name} {value!r}. Choose one of {choices}.")
+        if self.trim is None:
+            return
+        if not (isinstance(self.trim, Real) and 0 < float(self.trim) < 0.5):
+            raise InputError(
+                f"trim must be a chance between 0 and 0.5, such as 0.1, not {self.trim!r}."
+            )
+        if self.estimand == "weighted":
+            raise InputError(
+                "The weighted average already gives next to no weight to rows without overlap. "
+                "Leave out trim, or ask for estimand='att' or 'ate'."
+            )
+
+    def fits(self, columns: Columns, splits: Splits) -> tuple[Data, Iterator[Fit | AverageFit]]:
+        """The data, and each split's fit to them. Trimming drops rows from ``columns``."""
+        data = columns.data(columns.named.treatments)
+        if np.ptp(data.within(data.y)) == 0:
+            within = " within the fixed effects" * bool(data.fixed_effects)
+            raise InputError(f"The outcome is constant{within}, so there is no effect to estimate.")
+        if self == Question():
+            return data, splits.coefficients(columns, data, self.scope)
+        self._check_programme(columns, data)
+        data = columns.plain_data(columns.named.treatments)
+        if self.estimand == "weighted":
+            return data, splits.coefficients(columns, data, self.scope)
+        if self.trim is not None:
+            self._trim(columns, next(splits.averages(columns, data, self.estimand, "population")))
+            data = columns.plain_data(columns.named.treatments)
+        fits = splits.averages(columns, data, self.estimand, self.scope)
+        first = next(fits)
+        if reason := first.unidentified:
+            raise InputError(reason)
+        return data, chain([first], fits)
+
+    def _check_programme(self, columns: Columns, data: Data) -> None:
+        asked = (
+            f"scope={self.scope!r}"
+            if self.estimand == "weighted"
+            else f"estimand={self.estimand!r}"
+        )
+        if columns.named.fixed_effects or data.is_panel:
+            raise DeclinedError(
+                f"{asked} needs each row's chance of treatment, which fixed effects "
+                f"({', '.join(data.fixed_effects)}) do not give: a unit's own level cannot be "
+                "learnt out of fold. Use the defaults, or a difference-in-differences estimator."
+            )
+        if data.t.shape[1] > 1:
+            raise DeclinedError(
+                f"{asked} compares one treatment with its absence. Estimate each in turn, with "
+                "the others among the controls."
+            )
+        if not is_binary(data.t):
+            raise DeclinedError(
+                f"{asked} needs a treatment of 0 and 1, but {columns.named.treatments[0]!r} is a "
+                "dose, for which nobody is simply treated or not. Use the defaults, recode it, or "
+                "trace its effect with augmented_dml.learners.ResponseCurve."
+            )
+
+    def _trim(self, columns: Columns, fit: AverageFit) -> None:
+        """By one split's out-of-fold chances, so that all splits describe the same rows."""
+        e, t, trim = fit.chances, fit.data.t[:, 0], float(self.trim)
+        rule = f"over {1 - trim:.3g}" + f" or under {trim:.3g}" * (self.estimand == "ate")
+        dropped = (e > 1 - trim) | ((e < trim) & (self.estimand == "ate"))
+        if len(np.unique(t[~dropped])) < 2:
+            raise InputError(f"Nearly every row's chance of treatment is {rule}. Trim less.")
+        described = (t == 1) | (self.estimand == "ate")
+        columns.notes.append(
+            f"Trimming dropped the {dropped.sum():,} of {len(t):,} rows whose chance of treatment "
+            f"is {rule}, {t[dropped].sum():,.0f} of them treated. The estimate describes only the "
+            f"rest.{contrast_in_words(fit.data, described & ~dropped, described & dropped)}"
+        )
+        columns.keep(np.flatnonzero(~dropped))

@@ -1,0 +1,44 @@
+"""The estimators in plain NumPy, written to be read beside the paper.
+
+Equation numbers are those of Valentin, Detommaso, Li, Opper and Brückner, "On Double
+Robustness in Double Machine Learning". Nothing here is shared with the adapters, which the
+conformance suite holds to it, and nothing is tuned for speed.
+
+The model is Y = θT + g(X) + U with T = m(X) + V, so that ℓ(X) = E[Y|X] = θ·m(X) + g(X).
+"""
+
+from augmented_dml.reference._algebra import Estimate
+from augmented_dml.reference._averages import aipw, att, average
+from augmented_dml.reference._crossfit import Fit as Fit
+from augmented_dml.reference._crossfit import OnFeatures, cross_fit, cross_fit_within, within
+from augmented_dml.reference._dml import CrossFit, dml, g_mode
+from augmented_dml.reference._formulas import (
+    BiasTerms,
+    adml,
+    alignment,
+    bias_terms,
+    fwl,
+    robinson,
+    z_estimator,
+)
+
+__all__ = [
+    "BiasTerms",
+    "CrossFit",
+    "Estimate",
+    "OnFeatures",
+    "adml",
+    "aipw",
+    "alignment",
+    "att",
+    "average",
+    "bias_terms",
+    "cross_fit",
+    "cross_fit_within",
+    "dml",
+    "fwl",
+    "g_mode",
+    "robinson",
+    "within",
+    "z_estimator",
+]
