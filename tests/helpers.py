@@ -34,9 +34,10 @@ def folds_of(sample, n_folds=3):
 
 
 def frame_of(sample):
-    """The columns y, t and x0, x1, ..., with any group and w."""
+    """The columns y, t and x0, x1, ..., with any group, w and z0, z1, ..."""
     extras = {"group": sample.groups, "w": sample.weights}
     columns = {f"x{j}": x for j, x in enumerate(sample.x.T)}
+    columns |= {f"z{j}": z for j, z in enumerate(() if sample.z is None else sample.z.T)}
     columns |= {name: values for name, values in extras.items() if values is not None}
     return pd.DataFrame({"y": sample.y, "t": sample.t, **columns})
 
@@ -45,7 +46,7 @@ def as_data(sample, **options):
     from doubleml import DoubleMLData
 
     return DoubleMLData.from_arrays(
-        sample.x, sample.y, sample.t, cluster_vars=sample.groups, **options
+        sample.x, sample.y, sample.t, sample.z, cluster_vars=sample.groups, **options
     )
 
 
@@ -121,7 +122,7 @@ def covers(*members):
         body = inspect.getsource(test).split("def ", 1)[1]
         unused = [name for name in members if not re.search(rf"[.\"]{name}\b", body)]
         assert not unused, f"{test.__name__} never uses {unused}"
-        test.members = members
+        test.members = (*getattr(test, "members", ()), *members)
         return test
 
     return mark

@@ -37,7 +37,7 @@ def one_split(sample, **options):
 
 def test_the_formula_on_numbers_worked_by_hand():
     def solved(theta, z, e):
-        return SimpleNamespace(theta=np.array([theta]), instrument=np.c_[z], residual=np.array(e))
+        return SimpleNamespace(theta=np.array([theta]), excluded=np.c_[z], residual=np.array(e))
 
     whole = solved(1.0, [1.0, -1.0], [0.0, 0.0])
     halves = [solved(1.2, [2.0, -1.0], [4.0, 1.0]), solved(1.6, [1.0, -1.0], [0.0, -1.0])]

@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import os
 import re
 import subprocess
@@ -64,6 +65,39 @@ def test_public_names_are_documented_and_their_examples_run(name):
             for test in doctest.DocTestFinder().find(value, globs=dict(vars(home))):
                 runner.run(test)
     assert runner.failures == 0
+
+
+def undocumented(value):
+    """The parameters that a docstring's section on parameters lacks."""
+    section = (
+        (inspect.getdoc(value) or "").partition("Parameters\n-")[2].partition("Examples\n-")[0]
+    )
+    if "All other parameters are those of" in section:
+        return []
+    names = inspect.signature(value).parameters.keys() - {"self", "cls"}
+    return sorted(name for name in names if not re.search(rf"\b{name}\b", section))
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_public_functions_and_estimators_document_their_parameters(name):
+    if name in (".doubleml", ".econml"):
+        pytest.importorskip(name[1:])
+    module = importlib.import_module(f"augmented_dml{name}")
+    values = {member: getattr(module, member) for member in module.__all__}
+    wanted = {k: v for k, v in values.items() if inspect.isfunction(v) or hasattr(v, "fit")}
+    for title, kind in values.items():
+        # What a host's class has too is documented by the host.
+        hosts = [
+            base for base in getattr(kind, "__mro__", ()) if "augmented_dml" not in base.__module__
+        ]
+        for member, method in (
+            inspect.getmembers(kind, inspect.isroutine) if inspect.isclass(kind) else ()
+        ):
+            is_ours = "augmented_dml" in (getattr(method, "__module__", None) or "")
+            if is_ours and member[0] != "_" and not any(hasattr(host, member) for host in hosts):
+                wanted[f"{title}.{member}"] = method
+    missing = {title: names for title, value in wanted.items() if (names := undocumented(value))}
+    assert not missing
 
 
 @pytest.mark.parametrize(

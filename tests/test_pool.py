@@ -127,6 +127,13 @@ class TestEveryLearner:
         scaled = clone(learner).fit(s.x * 1024, s.y / 2**30).predict(s.x * 1024)
         assert scaled * 2**30 == pytest.approx(base, abs=1e-6)
 
+    def test_a_row_far_out_in_a_tail_follows_the_line(self, learner):
+        rng = np.random.default_rng(0)
+        x = rng.lognormal(size=(800, 2))
+        model = clone(learner).fit(x, x[:, 0] + 2 * np.sin(x[:, 1]) + rng.normal(size=800))
+        far = 2.5 * x[:, 0].max()
+        assert isinstance(learner, Boosting) or model.predict([[far, 1]]) > 0.75 * far
+
     def test_weights_count(self, learner):
         x = np.random.default_rng(0).normal(size=(400, 2))
         heavy = np.arange(400) % 2 == 0

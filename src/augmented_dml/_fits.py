@@ -10,7 +10,8 @@ from augmented_dml.errors import InputError
 from augmented_dml.report.column import Column
 from augmented_dml.report.journal import Table
 
-_DOUBLEML = {"DoubleMLPLR", "DoubleMLPLPR", "DoubleMLIRM"}
+_DOUBLEML = {"DoubleMLPLR", "DoubleMLPLPR", "DoubleMLIRM", "DoubleMLPLIV"}
+_ECONML = {"LinearDML", "OrthoIV"}
 
 
 def _ancestors(fit: Any) -> set[str]:
@@ -22,15 +23,15 @@ def read_fit(
 ) -> Sequence[Analysis | AverageAnalysis]:
     """One analysis for each of the fit's treatments and outcomes."""
     given = {name: values for name, values in data.items() if values is not None}
-    if "LinearDML" in _ancestors(fit):
+    if _ECONML & _ancestors(fit):
         from augmented_dml.econml._read import read_linear_dml
 
         return read_linear_dml(fit, given, seed=seed, n_jobs=n_jobs)
     if not (isinstance(fit, Estimate) or _DOUBLEML & _ancestors(fit)):
         raise InputError(
-            "Expected a result of estimate, or a fitted DoubleMLPLR, DoubleMLPLPR, DoubleMLIRM or "
-            f"LinearDML, not {type(fit).__name__}. For a table, call audit_frame(data, "
-            f"outcome=..., treatment=...); for other software, audit_predictions."
+            "Expected a result of estimate, or a fitted DoubleMLPLR, DoubleMLPLPR, DoubleMLIRM, "
+            f"DoubleMLPLIV, LinearDML or OrthoIV, not {type(fit).__name__}. For a table, call "
+            f"audit_frame(data, outcome=..., treatment=...); for other software, audit_predictions."
         )
     if given:
         raise InputError(
@@ -87,11 +88,11 @@ def _columns(fit: Any) -> list[Column]:
         from augmented_dml.doubleml._column import column
 
         return [column(fit)]
-    if "LinearDML" in _ancestors(fit):
+    if _ECONML & _ancestors(fit):
         from augmented_dml.econml._column import columns
 
         return columns(fit)
     raise InputError(
-        "A table takes results of estimate, and fitted DoubleML or LinearDML models, not "
+        "A table takes results of estimate, and fitted DoubleML, LinearDML or OrthoIV models, not "
         f"{type(fit).__name__}."
     )

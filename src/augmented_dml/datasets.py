@@ -20,6 +20,7 @@ __all__ = [
     "make_binary",
     "make_clustered",
     "make_curved",
+    "make_instrumented",
     "make_levels",
     "make_linear",
     "make_panel",
@@ -51,6 +52,7 @@ class Sample:
     m, g : array
         The true E[T|X] and direct effect, at each row.
     groups, weights, periods : (n,), optional
+    z : (n, instruments), optional
     """
 
     y: Array
@@ -62,6 +64,7 @@ class Sample:
     groups: Indices | None = None
     weights: Array | None = None
     periods: Indices | None = None
+    z: Array | None = None
 
 
 def polynomial(degree: int) -> Pipeline:
@@ -168,6 +171,36 @@ def make_varying(n: int = 2000, *, random_state: Seed = None) -> Sample:
     s = _continuous(rng, x, _bent_m(x), _quadratic_g(x), 0.0)
     theta = np.array([0.5, 0.4, -0.3])
     return Sample(s.y + (theta[0] + x[:, :2] @ theta[1:]) * s.t, s.t, x, theta, s.m, s.g)
+
+
+def make_instrumented(
+    n: int = 2000,
+    *,
+    strength: float = 1.0,
+    instruments: int = 1,
+    clusters: int | None = None,
+    random_state: Seed = None,
+) -> Sample:
+    """An effect of 0.5 of a confounded treatment, which the instruments ``z`` move by ``strength``.
+
+    g and ``m``, which is E[Z|X], are quadratic in three controls. With ``clusters``, their rows
+    share part of every noise.
+    """
+    rng = np.random.default_rng(random_state)
+    groups = None if clusters is None else np.arange(n) % clusters
+    x, noise = rng.normal(size=(n, 3)), rng.normal(size=(n, instruments + 2))
+    if clusters is not None:
+        noise = 0.8 * noise + 0.6 * rng.normal(size=(clusters, instruments + 2))[groups]
+    m = x[:, :1] + x[:, np.arange(1, instruments + 1) % 3] ** 2
+    z, g = m + noise[:, 2:], x[:, 0] + 1.5 * x[:, 1] ** 2 + x[:, 0] * x[:, 2]
+    t = (
+        strength * z.mean(axis=1)
+        + np.sin(2 * x[:, 1])
+        + x[:, 2]
+        + 0.8 * noise[:, 0]
+        + 0.6 * noise[:, 1]
+    )
+    return Sample(0.5 * t + g + noise[:, 0], t, x, 0.5, m, g, groups=groups, z=z)
 
 
 def make_programme(

@@ -5,11 +5,12 @@ import inspect
 import numpy as np
 import pandas as pd
 import pytest
-from doubleml import DoubleMLPLR
+from doubleml import DoubleMLPLIV, DoubleMLPLR
 from helpers import OLS, as_data
 
 from augmented_dml import datasets
-from augmented_dml.doubleml import AugmentedPLR, _host
+from augmented_dml.doubleml import AugmentedPLIV, AugmentedPLR, _host
+from augmented_dml.doubleml._base import Augmented
 from augmented_dml.doubleml._framework import ClusteredFramework
 
 SIGNATURES = {
@@ -23,6 +24,8 @@ SIGNATURES = {
     DoubleMLPLR._nuisance_tuning_optuna: "self optuna_params scoring_methods cv optuna_settings",
     DoubleMLPLR._initialize_arrays: "self",
     DoubleMLPLR._initialize_ml_nuisance_params: "self",
+    DoubleMLPLIV._nuisance_est: "self smpls n_jobs_cv external_predictions return_models",
+    DoubleMLPLIV._initialize_ml_nuisance_params: "self",
     DoubleMLPLR._check_learner: "learner learner_name regressor classifier",
     DoubleMLPLR.fit: "self n_jobs_cv store_predictions external_predictions store_models",
     _host.DoubleMLFramework._calc_sensitivity_analysis: "self cf_y cf_d rho level",
@@ -43,9 +46,18 @@ def test_signature(hook):
     assert list(inspect.signature(hook).parameters) == SIGNATURES[hook].split()
 
 
-@pytest.mark.parametrize("kind", [AugmentedPLR, ClusteredFramework])
-def test_every_private_override_is_pinned(kind):
-    overrides = {n for n in vars(kind) if hasattr(kind.__base__, n) and callable(getattr(kind, n))}
+@pytest.mark.parametrize(
+    ("kinds", "host"),
+    [
+        ((Augmented, AugmentedPLR), DoubleMLPLR),
+        ((Augmented, AugmentedPLIV), DoubleMLPLIV),
+        ((ClusteredFramework,), _host.DoubleMLFramework),
+    ],
+)
+def test_every_private_override_is_pinned(kinds, host):
+    overrides = {
+        name for kind in kinds for name in vars(kind) if callable(getattr(host, name, None))
+    }
     private = {name for name in overrides if name[0] == "_" and name[1] != "_"}
     assert private
     assert private <= {hook.__name__ for hook in SIGNATURES}

@@ -7,11 +7,13 @@ import pytest
 from econml.dml import LinearDML
 from econml.dml.dml import _FinalWrapper
 from econml.inference import BootstrapInference
+from econml.iv.dml import OrthoIV
 from helpers import OLS
 from sklearn.linear_model import LogisticRegression
 
 from augmented_dml import datasets
-from augmented_dml.econml import AugmentedLinearDML, _host
+from augmented_dml.econml import AugmentedLinearDML, AugmentedOrthoIV, _host
+from augmented_dml.econml._base import Augmented
 
 SIGNATURES = {
     LinearDML._fit_nuisances: "self Y T X W Z sample_weight groups",
@@ -21,6 +23,11 @@ SIGNATURES = {
     LinearDML._strata: "self Y T X W Z sample_weight freq_weight sample_var groups "
     "cache_values only_final check_input",
     LinearDML._get_inference: "self inference",
+    OrthoIV._gen_model_final: "self",
+    OrthoIV._gen_featurizer: "self",
+    _host.IVModelFinal.__init__: "self model_final featurizer fit_cate_intercept",
+    _host.IVModelFinal._combine: "self X T fitting",
+    _host.IVModelNuisance.__init__: "self model_y_xw model_t_xw model_z projection",
     _FinalWrapper._combine: "self X T fitting",
     _host.ModelFinal.score: "self Y T X W Z nuisances sample_weight groups scoring",
     _host.ModelNuisance.score: "self Y T X W Z sample_weight groups y_scoring t_scoring "
@@ -40,9 +47,12 @@ def test_signature(hook):
     assert list(inspect.signature(hook).parameters) == SIGNATURES[hook].split()
 
 
-def test_every_private_override_is_pinned():
-    names = {name for name in vars(AugmentedLinearDML) if name[0] == "_" and name[1] != "_"}
-    private = {name for name in names if callable(getattr(LinearDML, name, None))}
+@pytest.mark.parametrize(
+    ("kind", "host"), [(AugmentedLinearDML, LinearDML), (AugmentedOrthoIV, OrthoIV)]
+)
+def test_every_private_override_is_pinned(kind, host):
+    names = {name for name in [*vars(Augmented), *vars(kind)] if name[0] == "_" and name[1] != "_"}
+    private = {name for name in names if callable(getattr(host, name, None))}
     assert private
     assert private <= {hook.__name__ for hook in SIGNATURES}
 

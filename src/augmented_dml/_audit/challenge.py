@@ -47,12 +47,17 @@ class Challenge:
 
     def __init__(self, analysis: Analysis, pool: list[Learner], seed: int) -> None:
         self.analysis, self.data, self.user = analysis, analysis.data, analysis.fit
-        self.challenger, self.seed = challenger_fit(analysis, pool, seed), seed
+        self.challenger, self.pool, self.seed = challenger_fit(analysis, pool, seed), pool, seed
 
     def effect(self, solution: Solution) -> Estimate:
         """The audited effect under one solution."""
         a = self.analysis.contrast
         return Estimate(float(a @ solution.theta), float(np.sqrt(a @ solution.cov @ a)))
+
+    @property
+    def estimate(self) -> Estimate:
+        """The challenger's."""
+        return self.effect(self.challenger.solution)
 
     @property
     def reported(self) -> Estimate:
@@ -67,8 +72,8 @@ class Challenge:
 
     @cached_property
     def m_hat(self) -> Array:
-        """The challenger's E[T|X]: the least-squares blend of its members, with fixed effects."""
-        root, t = np.sqrt(self.data.w), self.data.t
+        """The challenger's m̂: the least-squares blend of its members, with fixed effects."""
+        root, t = np.sqrt(self.data.w), self.data.source
         members = self.data.within(self.challenger.stage.predictions.pool_of_t)
         span, to_span = orthonormal_span(members, root, constant=True)
         coef = to_span @ (span.T @ (self.data.within(t) * root[:, None]))
@@ -113,7 +118,7 @@ class Challenge:
             return solution
         if user.fitter.ability(learner) != "learns":
             return solution
-        (of_z,) = user.fitter.predict((learner, solution.instrument))
+        (of_z,) = user.fitter.predict((learner, solution.excluded))
         return solve(solution.score, user.data, replace(user.stage.predictions, g_of_z=of_z.values))
 
     def cells(self) -> tuple[Cell, ...]:

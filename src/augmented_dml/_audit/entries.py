@@ -21,6 +21,7 @@ def audit(
     T: Any = None,
     X: Any = None,
     W: Any = None,
+    Z: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
     fixed_effects: Any = None,
@@ -37,10 +38,10 @@ def audit(
 
     Parameters
     ----------
-    fit : Estimate, DoubleMLPLR, DoubleMLPLPR, DoubleMLIRM or LinearDML
+    fit : Estimate, DoubleMLPLR, DoubleMLPLPR, DoubleMLIRM, DoubleMLPLIV, LinearDML or OrthoIV
         Fitted, and stock or ours. It is left untouched.
-    Y, T, X, W, groups, sample_weight, fixed_effects
-        What a ``LinearDML`` was fitted on, unless it cached its values.
+    Y, T, X, W, Z, groups, sample_weight, fixed_effects
+        What an estimator of EconML was fitted on, unless it cached its values.
     challenger : "auto" or list of estimators
         The pool, which the user's own learners join.
     tolerance : float
@@ -50,7 +51,15 @@ def audit(
     n_jobs : int, optional
         How many fits joblib runs at once.
     """
-    data = {"Y": Y, "T": T, "X": X, "W": W, "groups": groups, "sample_weight": sample_weight}
+    data = {
+        "Y": Y,
+        "T": T,
+        "X": X,
+        "W": W,
+        "Z": Z,
+        "groups": groups,
+        "sample_weight": sample_weight,
+    }
     data |= {"fixed_effects": fixed_effects}
     return run_audit(Request.of(fit, data, challenger, random_state, n_jobs), tolerance)
 

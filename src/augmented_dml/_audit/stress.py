@@ -47,7 +47,7 @@ def scores(challenge: Challenge) -> tuple[Measure, ...]:
     return tuple(attempt(row.name, partial(under, row)) for row in rows)
 
 
-def bias_terms(cells: tuple[Cell, ...]) -> tuple[Measure, ...]:
+def bias_terms(cells: tuple[Cell, ...], first: str = "treatment") -> tuple[Measure, ...]:
     """How far each of the user's models pulls the estimate, as the 2×2 table shows it.
 
     Each is the mean of its two swaps, so the two add up to the table's diagonal.
@@ -56,7 +56,7 @@ def bias_terms(cells: tuple[Cell, ...]) -> tuple[Measure, ...]:
         return ()
     yours, new_outcome, new_treatment, both = (cell.estimate for cell in cells)
     return (
-        Measure("from the treatment model", (yours - new_treatment + new_outcome - both) / 2),
+        Measure(f"from the {first} model", (yours - new_treatment + new_outcome - both) / 2),
         Measure("from the outcome model", (yours - new_outcome + new_treatment - both) / 2),
     )
 

@@ -33,7 +33,9 @@ def table_analyses(
         m, l = (named_learner(role, arguments.pop(role, "linear"), seed) for role in roles)
         own = Learners.of(m, l, regressor_twin(l, seed))
     named = {
-        f.name: arguments.pop(f.name) for f in fields(Roles) if f.name in arguments.keys() - {"by"}
+        f.name: arguments.pop(f.name)
+        for f in fields(Roles)
+        if f.name in arguments.keys() - {"by", "instruments"}
     }
     columns = Columns(data, Roles(**named, extras=extras), Reading.of(arguments))
     if not columns.controls:

@@ -36,7 +36,7 @@ class Duel:
 
     data: Data
     controls: Sequence[Control]
-    model: Literal["treatment", "outcome"]
+    model: Literal["treatment", "instrument", "outcome"]
     own: Array
     other: Array
     denoised: Callable[[], Array | None] = lambda: None

@@ -15,7 +15,7 @@ class Solved(Protocol):
     @property
     def theta(self) -> Array: ...
     @property
-    def instrument(self) -> Array: ...
+    def excluded(self) -> Array: ...
     @property
     def residual(self) -> Array: ...
 
@@ -45,10 +45,10 @@ class Allowance:
         - c = ‖Δz‖·‖Δe‖ / Σ w·z² is the bias of errors of that size which coincide. It does not
           depend on signs, so it is steadier than b, and stays large where b is small by chance.
 
-        The variance grows by (b² + c²) / 4. ``per_unit`` is (Σ w·zz′)⁻¹.
+        The variance grows by (b² + c²) / 4. ``per_unit`` is (Σ w·zz′)⁻¹, after any first stage.
         """
         b = np.mean([half.theta for half in halves], axis=0) - whole.theta
-        of_z = np.mean([half.instrument for half in halves], axis=0) - whole.instrument
+        of_z = np.mean([half.excluded for half in halves], axis=0) - whole.excluded
         of_e = np.mean([half.residual for half in halves], axis=0) - whole.residual
         pulls = of_z @ per_unit
         return cls(b / 2, (np.outer(b, b) + (w @ of_e**2) * (pulls.T * w) @ pulls) / 4)

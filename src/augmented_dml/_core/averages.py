@@ -25,6 +25,8 @@ NAMES: dict[Estimand, str] = {
     "att": "average on the treated",
     "ate": "average on everyone",
 }
+# What the partially linear coefficient is under instruments.
+LOCAL = "local average"
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ class Data:
         The names and categories of ``x``.
     absorbed : FixedEffects, optional
         Added to the model, and taken out of every regression.
+    z : (n, r), optional
+        Instruments, with r ≥ q. U then need only be unrelated to them and to X.
     """
 
     y: Array
@@ -50,6 +52,17 @@ class Data:
     within_variance: Array | None = None
     layout: Layout | None = None
     absorbed: FixedEffects | None = None
+    z: Array | None = None
+
+    @property
+    def source(self) -> Array:
+        """The source of exogenous variation, which m predicts: the instruments, or else T."""
+        return self.t if self.z is None else self.z
+
+    @property
+    def directions(self) -> Array:
+        """The targets of G that become controls: φ·T, and then any φ·Z."""
+        return self.phi_t if self.z is None else np.hstack([self.phi_t, self.interact(self.z)])
 
     @property
     def fixed_effects(self) -> list[str]:
@@ -121,10 +134,11 @@ class Predictions:
     Attributes
     ----------
     m_hat : (n, q)
+        Of T or, if there are any, of the instruments.
     offset : (n,)
         What the score subtracts from Y: ℓ̂, or an estimate of g.
     g_of_t : (n, q·p), or (n, 0) outside g mode
-        G(φⱼ·T), the direction in which a wrong β moves the offset.
+        G(φⱼ·T), the direction in which a wrong β moves the offset; then any G(φⱼ·Z).
     pool_of_t : (n, q·members), or (n, 0) without a pool
         Every pool member's prediction of T.
     g_of_z : (n, q·p), optional
@@ -132,6 +146,8 @@ class Predictions:
         G, so its full effect on the score is (zᵢ − G(z)ᵢ)·eᵢ. It changes only the variance.
     halves : tuple of Predictions
         Those of a pool's best models, when fitted to each half of every training fold.
+    r_hat : (n, q), optional
+        With instruments, the prediction of T. Only partialling out needs it.
     """
 
     m_hat: Array
@@ -140,6 +156,17 @@ class Predictions:
     pool_of_t: Array
     g_of_z: Array | None = None
     halves: tuple["Predictions", ...] = ()
+    r_hat: Array | None = None
+
+    @property
+    def t_hat(self) -> Array:
+        """The prediction of T."""
+        return self.m_hat if self.r_hat is None else self.r_hat
+
+    @property
+    def learning_curve(self) -> tuple["Predictions", ...]:
+        """The best models' predictions alone, as the halves have them, and then the halves'."""
+        return Predictions(self.m_hat, self.offset, self.g_of_t, self.m_hat[:, :0]), *self.halves
 
     @classmethod
     def of(cls, m_hat: Array, offset: Array) -> "Predictions":

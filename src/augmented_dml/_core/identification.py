@@ -1,5 +1,8 @@
 """Refusals for data that cannot identify an effect."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +43,14 @@ def check_rows(n: int, needed: int = MIN_ROWS) -> None:
 
 def check_data(data: Data) -> None:
     """Refuse too few rows, and a treatment that is constant or linear in the controls."""
+    if data.z is not None:
+        if data.z.shape[1] < data.t.shape[1]:
+            raise InputError(
+                f"{data.t.shape[1]} treatments need as many instruments, not {data.z.shape[1]}. "
+                "Make a treatment that needs no instrument its own, or a control."
+            )
+        with _of_instruments(data) as instead:
+            check_data(instead)
     if data.weights is not None and not data.weights.all():
         data = take(data, np.flatnonzero(data.weights))
     t, x = data.t, data.x
@@ -81,7 +92,10 @@ def check_data(data: Data) -> None:
 
 
 def check_treatment_model(data: Data, m_hat: Array) -> None:
-    """Refuse a treatment that its out-of-fold predictions reproduce."""
+    """Refuse a treatment that its out-of-fold predictions reproduce, or such an instrument."""
+    if data.z is not None:
+        with _of_instruments(data) as instead:
+            return check_treatment_model(instead, m_hat)
     for column, prediction in zip(data.t.T, m_hat.T, strict=True):
         left, whole = data.within(np.column_stack([column - prediction, column])).var(axis=0)
         if left <= MIN_VARIATION * whole:
@@ -90,6 +104,17 @@ def check_treatment_model(data: Data, m_hat: Array) -> None:
             treated, others = prediction[column == 1], prediction[column == 0]
             if min(len(treated), len(others)) >= MIN_ROWS and treated.min() > others.max():
                 raise determined_error("the treatment model separates treated from untreated rows")
+    return None
+
+
+@contextmanager
+def _of_instruments(data: Data) -> Iterator[Data]:
+    """An instrument needs variation of its own just as a treatment does."""
+    try:
+        yield replace(data, t=data.source, z=None)
+    except InputError as error:
+        message = str(error).replace("treated from untreated rows", "its two values")
+        raise InputError(message.replace("treatment", "instrument")) from None
 
 
 def _linear_in(t: Array, x: Array) -> Any:

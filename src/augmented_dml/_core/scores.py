@@ -9,6 +9,8 @@ of v. Every score subtracts an offset from Y:
     IV_G             G(Y)         T − G(T)    T − m̂
     IV_L, _ONE_STEP  ℓ̂, or ĝ      T           T − m̂
     PARTIALLING_OUT  ℓ̂            T − m̂       T − m̂
+
+With instruments Z, they replace T in that column, m̂ predicts them, and G(Z) is one more control.
 """
 
 from collections.abc import Callable
@@ -34,15 +36,15 @@ class Regression(NamedTuple):
     constant: bool = False
 
 
-def _panel_instruments(data: Data, of_t: Array) -> Array | None:
-    """φ·V̂, for an effect that varies in a panel.
+def _instruments(data: Data, of_t: Array) -> Array | None:
+    """φ·Z, or None for φ·T. But φ·V̂ for an effect that varies in a panel.
 
-    T holds its unit's effect a, and φ·a is neither absorbed nor a function of the controls. So
-    φ·T cannot be its own instrument.
+    There T holds its unit's effect a, and φ·a is neither absorbed nor a function of the controls.
+    So φ·T cannot be its own instrument.
     """
     if data.absorbed is None or data.basis is None:
-        return None
-    t, root = data.within(data.t), np.sqrt(data.w)
+        return None if data.z is None else data.interact(data.z)
+    t, root = data.within(data.source), np.sqrt(data.w)
     predictions = data.within(of_t)
     span, to_span = orthonormal_span(predictions, root, constant=False)
     return data.interact(t - predictions @ to_span @ (span.T @ (t * root[:, None])))
@@ -52,23 +54,29 @@ def _adml_in_g_mode(data: Data, p: Predictions) -> Regression:
     of_t = np.hstack([p.m_hat, p.pool_of_t])
     basis = [] if data.basis is None else [data.basis]
     controls = np.hstack([*basis, data.interact(of_t), p.g_of_t])
-    return Regression(data.phi_t, _panel_instruments(data, of_t), controls, constant=True)
+    return Regression(data.phi_t, _instruments(data, of_t), controls, constant=True)
 
 
 def _equation_7(data: Data, p: Predictions) -> Regression:
-    return Regression(data.phi_t, _panel_instruments(data, p.m_hat), data.interact(p.m_hat))
+    return Regression(data.phi_t, _instruments(data, p.m_hat), data.interact(p.m_hat))
 
 
 def _iv_type_in_g_mode(data: Data, p: Predictions) -> Regression:
-    return Regression(data.phi_t - p.g_of_t, data.interact(data.within(data.t - p.m_hat)))
+    of_t = p.g_of_t[:, : data.phi_t.shape[1]]
+    return Regression(data.phi_t - of_t, _left(data, data.source, p.m_hat))
 
 
 def _iv_type(data: Data, p: Predictions) -> Regression:
-    return Regression(data.phi_t, data.interact(data.within(data.t - p.m_hat)))
+    return Regression(data.phi_t, _left(data, data.source, p.m_hat))
 
 
 def _partialling_out(data: Data, p: Predictions) -> Regression:
-    return Regression(data.interact(data.within(data.t - p.m_hat)))
+    instruments = None if data.z is None else _left(data, data.z, p.m_hat)
+    return Regression(_left(data, data.t, p.t_hat), instruments)
+
+
+def _left(data: Data, target: Array, prediction: Array) -> Array:
+    return data.interact(data.within(target - prediction))
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ import numpy as np
 
 from augmented_dml._core.allowance import Allowance
 from augmented_dml._core.data import Array, Data, Predictions
-from augmented_dml._core.identification import MIN_VARIATION, check_rows, determined_error
+from augmented_dml._core.identification import MIN_VARIATION, determined_error
 from augmented_dml._core.linalg import orthonormal_span
+from augmented_dml._core.residualised import Residualised
 from augmented_dml._core.scores import Score
-from augmented_dml._core.variance import covariance, held_out_residual
+from augmented_dml._core.variance import covariance_of_rows, held_out_residual
 from augmented_dml.errors import InputError
 
 # A direction that the data say nothing about gets this many deviations of Y as its error. An
@@ -66,6 +67,8 @@ class Solution(Coefficients):
         Directions in which too few rows inform θ, as in a tiny group. ``cov`` is huge there.
     allowance : Allowance
         What ``theta`` and ``cov`` hold for the bias that a pool leaves.
+    excluded : (n, r·p)
+        What the controls leave of any instruments, of which z is the best mix; otherwise z.
     """
 
     instrument: Array
@@ -75,6 +78,7 @@ class Solution(Coefficients):
     cov: Array
     lost: Array
     allowance: Allowance
+    excluded: Array
 
     @property
     def se(self) -> Array:
@@ -88,31 +92,20 @@ def solve(score: Score, data: Data, predictions: Predictions) -> Solution:
     With the controls taken out of every column, θ̂ = (Z′WR)⁻¹ Z′W(Y − offset) for the
     instruments Z and the regressors R.
     """
-    regressors, instruments, controls, constant = score.regression(data, predictions)
+    left = Residualised.of(score, data, predictions)
+    span, outcome, regressors = left.span, left.outcome, left.regressors
     k, root = regressors.shape[1], np.sqrt(data.w)[:, None]
-    extra = [] if instruments is None else [instruments]
-    columns = np.column_stack([data.y - predictions.offset, regressors, *extra])
-    levels = data.mean(columns[:, : k + 1])
-    columns = data.within(columns)
-    span, on_controls = root[:, :0], columns[:0]
-    if controls is not None:
-        span, on_controls, columns = _partial_out(
-            data, columns, data.within(controls), constant=constant
-        )
-    check_rows(_observations(data), span.shape[1] + k + 2)
-    outcome, regressors, z = columns[:, 0], columns[:, 1 : k + 1], columns[:, -k:]
-
+    mix = np.eye(k) if data.z is None else _first_stage(left.excluded * root, regressors * root)
+    z = left.excluded if data.z is None else left.excluded @ mix
     z_span, to_span, lost = _treatment_span(data, z * root)
-    if instruments is not None and data.basis is None:
+    if left.has_instruments and data.basis is None:
         _treatment_span(data, regressors * root)
     inverse = np.linalg.solve((regressors * root @ to_span).T @ z_span, to_span.T)
     # A row of ``pull`` is how far θ̂ moves for each unit of that row's √w·Y.
     pull = z_span @ inverse
-    allowance = _allowance(score, data, predictions, to_span @ inverse)
+    allowance = _allowance(score, data, predictions, mix @ to_span @ inverse)
     theta = pull.T @ (outcome * root[:, 0]) - allowance.correction
-    gamma = on_controls[:, 0] - on_controls[:, 1 : k + 1] @ theta
-    if controls is not None and constant:
-        gamma[0] = levels[0] - levels[1:] @ theta - data.mean(controls) @ gamma[1:]
+    gamma = left.on_controls[:, 0] - left.on_controls[:, 1:] @ theta
     residual = outcome - regressors @ theta
 
     noise: Array = residual * root[:, 0]
@@ -129,52 +122,42 @@ def solve(score: Score, data: Data, predictions: Predictions) -> Solution:
             "estimated. Each treatment level and each group needs several rows and clusters."
         )
     if predictions.g_of_z is not None:
-        pull -= (data.within(predictions.g_of_z) * root) @ to_span @ inverse
+        pull -= (data.within(predictions.g_of_z) * root) @ mix @ to_span @ inverse
     if data.absorbed is not None:
         noise = noise / np.sqrt(1 - data.absorbed.leverage)
     influence = pull * noise[:, None]
-    cov = _covariance(data, influence, pull, scatter) + UNKNOWN**2 * data.y.var() * lost.T @ lost
+    cov = (
+        covariance_of_rows(data, influence, pull, scatter)
+        + UNKNOWN**2 * data.y.var() * lost.T @ lost
+    )
     cov += allowance.cov
-    return Solution(score, theta, gamma, z, regressors, residual, influence, cov, lost, allowance)
+    return Solution(
+        score, theta, gamma, z, regressors, residual, influence, cov, lost, allowance, left.excluded
+    )
+
+
+def _first_stage(instruments: Array, regressors: Array) -> Array:
+    """The mix of instruments that best fits each regressor, as in two-stage least squares.
+
+    It is scaled to the regressors' size, so that weak instruments do not pass for none.
+    """
+    span, to_span = orthonormal_span(instruments, np.ones(len(instruments)), constant=False)
+    loadings = span.T @ regressors
+    return to_span @ loadings * np.linalg.norm(regressors) / (np.linalg.norm(loadings) or 1)
 
 
 def _allowance(score: Score, data: Data, predictions: Predictions, per_unit: Array) -> Allowance:
     if not predictions.halves:
-        return Allowance.none(len(per_unit))
-    # Only the best models are fitted to the halves, so the other members are left out of both.
-    best = Predictions(predictions.m_hat, predictions.offset, predictions.g_of_t, data.t[:, :0])
+        return Allowance.none(per_unit.shape[1])
     unclustered = replace(data, clusters=None)
-    whole, *halves = (solve(score, unclustered, each) for each in (best, *predictions.halves))
+    whole, *halves = (solve(score, unclustered, each) for each in predictions.learning_curve)
     return Allowance.of(whole, halves, data.w, per_unit)
-
-
-def _observations(data: Data) -> int:
-    """How many observations have weight; a row may stand for several."""
-    return int(np.sum((data.w > 0) * (1 if data.counts is None else data.counts)))
 
 
 def alignment(data: Data, m_hat: Array) -> Array:
     """τ = Σ m̂T / Σ m̂² of equation 8 for each treatment, and 0 where m̂ is zero."""
     size = data.mean(m_hat**2)
-    return np.divide(data.mean(m_hat * data.t), size, out=np.zeros_like(size), where=size > 0)
-
-
-def _partial_out(
-    data: Data, columns: Array, controls: Array, *, constant: bool
-) -> tuple[Array, Array, Array]:
-    """The span of √w times the controls, the columns' coefficients on them, and what is left."""
-    root = np.sqrt(data.w)[:, None]
-    span, to_span = orthonormal_span(controls, root[:, 0], constant=constant)
-    # Centring first keeps the digits that a treatment far from zero would cost.
-    means = constant * data.mean(columns)
-    columns = columns - means
-    loadings = span.T @ (columns * root)
-    coef = to_span @ loadings
-    if root.all():
-        columns -= span @ loadings / root
-    else:
-        columns -= controls @ coef[int(constant) :] + constant * coef[0]
-    return span, coef, columns
+    return np.divide(data.mean(m_hat * data.source), size, out=np.zeros_like(size), where=size > 0)
 
 
 def _treatment_span(data: Data, weighted_z: Array) -> tuple[Array, Array, Array]:
@@ -197,15 +180,3 @@ def _treatment_span(data: Data, weighted_z: Array) -> tuple[Array, Array, Array]
         raise determined_error(f"the models' predictions reproduce it{where}")
     directions = unit @ right.T
     return span @ left[:, :rank], directions[:, :rank] / singular[:rank], directions[:, rank:].T
-
-
-def _covariance(data: Data, influence: Array, pull: Array, scatter: Array | None) -> Array:
-    """The covariance of θ̂, where ``scatter`` is the spread of the outcomes behind each row."""
-    if data.counts is None or data.clusters is not None:
-        return covariance(influence, data.clusters)
-    # A row stands for several independent observations, which scatter around its outcome.
-    share = np.sqrt(np.divide(1.0, data.counts.clip(min=1)))[:, None]
-    cov = covariance(influence * share)
-    if scatter is not None:
-        cov += covariance(pull * share * scatter[:, None])
-    return cov

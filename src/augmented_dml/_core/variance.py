@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from augmented_dml._core.data import Array, Indices
+from augmented_dml._core.data import Array, Data, Indices
 
 # A leverage this close to 1 is 1: the rows are fitted exactly and their residual is rounding.
 FULL_LEVERAGE = 1 - 1e-10
@@ -100,3 +100,15 @@ def _excess(matrix: Array, base: Array) -> Array:
     units = np.outer(scale, scale)
     values, vectors = np.linalg.eigh((matrix - base) / np.where(units > 0, units, 1))
     return (vectors * values.clip(min=0)) @ vectors.T * units
+
+
+def covariance_of_rows(data: Data, influence: Array, pull: Array, scatter: Array | None) -> Array:
+    """The covariance of θ̂, where ``scatter`` is the spread of the outcomes behind each row."""
+    if data.counts is None or data.clusters is not None:
+        return covariance(influence, data.clusters)
+    # A row stands for several independent observations, which scatter around its outcome.
+    share = np.sqrt(np.divide(1.0, data.counts.clip(min=1)))[:, None]
+    cov = covariance(influence * share)
+    if scatter is not None:
+        cov += covariance(pull * share * scatter[:, None])
+    return cov

@@ -50,6 +50,8 @@ class Analysis:
         The learners, as given, that were fitted with a ``random_state`` of None.
     readings : sequence of (name, role, how)
         How each column of a table was read.
+    instruments : sequence of str
+        The names of the columns of ``data.z``.
     """
 
     origin: Origin
@@ -68,6 +70,7 @@ class Analysis:
     unseeded: Sequence[Learner] = ()
     notes: Sequence[str] = ()
     readings: Sequence[tuple[str, str, str]] = ()
+    instruments: Sequence[str] = ()
 
     @property
     def data(self) -> Data:

@@ -7,6 +7,7 @@ from typing import Any
 
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.identification import check_data
+from augmented_dml._core.instruments import Diagnosis
 from augmented_dml._core.scores import Score
 from augmented_dml._core.solver import Solution, solve
 from augmented_dml._nuisance.ability import able_roles, with_twins_for_m
@@ -94,6 +95,11 @@ class Fit:
     def solution(self) -> Solution:
         """The effect, its covariance and each row's influence."""
         return solve(self.specification.score, self.data, self.stage.predictions)
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        """What the data say about the instruments."""
+        return Diagnosis.of(self.specification.score, self.data, self.stage.predictions)
 
     @property
     def g_hat(self) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from augmented_dml._core.aggregation import Average
 from augmented_dml._core.data import Array, Data
+from augmented_dml._core.instruments import Diagnosis
 from augmented_dml._core.sensitivity import bias_scales
 from augmented_dml._core.variance import cluster_sums
 from augmented_dml._engine.averages import AverageFit
@@ -19,7 +20,7 @@ SETTLED_NOISE = 0.15
 ROW_BUDGET = 250_000
 MAX_SPLITS = 100
 # An average effect fits a stack to each arm, so its cap counts the controls too.
-CELL_BUDGET = 1_000_000
+CELL_BUDGET = 600_000
 # On small tables a rare split lands far from the rest, which two that agree would not reveal.
 LEAST_ROW_BUDGET = 20_000
 LEAST_SPLITS = 12
@@ -43,7 +44,13 @@ class Repeated:
     bias_influence: Array
     roles: Counter[tuple[str, str]]
     notes: list[str]
+    diagnoses: list[Diagnosis]
     effective_clusters: Array
+
+    @property
+    def instruments(self) -> Diagnosis | None:
+        """What the splits say about any instruments."""
+        return Diagnosis.mean(self.diagnoses) if self.diagnoses else None
 
     @property
     def settled(self) -> bool:
@@ -58,7 +65,7 @@ def split_cap(n: int) -> int:
 
 def average_split_cap(data: Data) -> int:
     """The same for an average effect."""
-    return int(np.clip(CELL_BUDGET // data.matrix.size, 2, split_cap(len(data.y))))
+    return int(np.clip(CELL_BUDGET // data.matrix.size, 1, split_cap(len(data.y))))
 
 
 def _effective_clusters(fit: Fit | AverageFit, contrasts: Array) -> Array:
@@ -77,9 +84,17 @@ def repeat(fits: Iterable[Fit | AverageFit], contrasts: Array, *, stop_early: bo
         scale, influence = bias_scales(fit.data, fit.solution, contrasts)
         split = Average.of(fit.solution, contrasts)
         roles = Counter((member.learner, member.role) for member in fit.members)
+        own = [fit.diagnosis] if isinstance(fit, Fit) and fit.data.z is not None else []
         if so_far is None:
             so_far = Repeated(
-                fit, split, scale, influence, roles, fit.notes, _effective_clusters(fit, contrasts)
+                fit,
+                split,
+                scale,
+                influence,
+                roles,
+                fit.notes,
+                own,
+                _effective_clusters(fit, contrasts),
             )
             continue
         so_far = Repeated(
@@ -89,6 +104,7 @@ def repeat(fits: Iterable[Fit | AverageFit], contrasts: Array, *, stop_early: bo
             so_far.bias_influence + (influence - so_far.bias_influence) / count,
             so_far.roles + roles,
             list(dict.fromkeys([*so_far.notes, *fit.notes])),
+            so_far.diagnoses + own,
             so_far.effective_clusters,
         )
         least = np.clip(LEAST_ROW_BUDGET // len(fit.data.y), 2, LEAST_SPLITS)

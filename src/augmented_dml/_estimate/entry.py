@@ -30,11 +30,13 @@ def estimate(
     weights: str | None = None,
     fixed_effects: Names | None = None,
     by: str | None = None,
+    instruments: Names | None = None,
     estimand: Estimand = "weighted",
     scope: Scope = "population",
     trim: float | None = None,
     model_y: Any = "auto",
     model_t: Any = "auto",
+    model_z: Any = None,
     folds: int | Folds = 5,
     splits: int | None = None,
     random_state: RandomState = 0,
@@ -62,6 +64,9 @@ def estimate(
         Columns such as the unit and the period. Without ``cluster``, the first is the cluster.
     by : str, optional
         A column of segments, each of which gets its own effect. It is also a control.
+    instruments : str or list of str, optional
+        Columns that move the treatment, and reach the outcome in no other way. A right model of
+        either g or the instruments is then enough, and none of the treatment is needed.
     estimand : {"weighted", "att", "ate"}
         Which average, if the effect varies. The default is θ, which weights each row by the
         variance of its treatment given X. A yes-or-no treatment also has its average on the
@@ -75,6 +80,8 @@ def estimate(
     model_y, model_t : "auto", "linear", "lasso", "forest", "boosting", estimator or list
         ``"auto"`` is the pool, and a list is a pool of your own. ``model_t`` may also map each
         treatment to its learner. An estimator gets the controls as a frame if it takes one.
+    model_z : optional
+        The same for the instruments. By default, ``model_t`` serves.
     folds : int or list of (train, test) row positions
         A list is used as the only split.
     splits : int, optional
@@ -97,9 +104,18 @@ def estimate(
     """
     # A generator of folds can be read only once.
     given = list(folds) if hasattr(folds, "__iter__") else folds
-    plan = Splits(model_y, model_t, given, splits, integer_seed(random_state), n_jobs)
+    if model_z is not None and instruments is None:
+        raise InputError("model_z predicts the instruments. Name them, or leave it out.")
+    plan = Splits(
+        model_y,
+        model_t if model_z is None else model_z,
+        given,
+        splits,
+        integer_seed(random_state),
+        n_jobs,
+    )
     question = Question(estimand, scope, trim)
-    roles = Roles(outcome, treatment, controls, cluster, weights, fixed_effects, by)
+    roles = Roles(outcome, treatment, controls, cluster, weights, fixed_effects, by, instruments)
     columns = Columns(data, roles, Reading.of(reading))
     if plan.are_drawn:
         columns.keep(canonical_order(columns))

@@ -1,10 +1,9 @@
 """From ``model_y`` and ``model_t`` to the learners of each role."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
-from augmented_dml._nuisance.learners import Learner, Learners
+from augmented_dml._nuisance.learners import Learner, Learners, side_by_side
 from augmented_dml._nuisance.named import candidates
 from augmented_dml._nuisance.twins import regressor_twin
 from augmented_dml._tables.names import plain_name
@@ -26,7 +25,7 @@ def choose_learners(model_y: Any, model_t: Any, treatments: list[Any], seed: int
     ]
     # Member k of the pool is each treatment's k-th candidate, and the shorter lists start over.
     members = [[each[k % len(each)] for each in of_each] for k in range(max(map(len, of_each)))]
-    return Learners.competing([*map(_side_by_side, members)], (), g)
+    return Learners.competing([*map(side_by_side, members)], (), g)
 
 
 def average_learners(
@@ -37,10 +36,3 @@ def average_learners(
         choose_learners("linear", model_t, [treatment], seed)
         model_t = next(iter(model_t.values()), "auto")
     return candidates("model_t", model_t, seed, chances=True), candidates("model_y", model_y, seed)
-
-
-def _side_by_side(learners: list[Learner]) -> Learner:
-    first = learners[0]
-    if len(learners) == 1 or (not first.classifies and all(map(first.same_as, learners))):
-        return replace(first, name=first.name.partition("[")[0])
-    return Learner("model_t", (), by_column=tuple(learners))

@@ -71,6 +71,11 @@ class Question:
             if self.estimand == "weighted"
             else f"estimand={self.estimand!r}"
         )
+        if data.z is not None:
+            raise DeclinedError(
+                f"{asked} is not identified by instruments, which show the effect only on those "
+                "whose treatment they move. Use the defaults."
+            )
         if columns.named.fixed_effects or data.is_panel:
             raise DeclinedError(
                 f"{asked} needs each row's chance of treatment, which fixed effects "

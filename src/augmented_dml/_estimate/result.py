@@ -11,6 +11,7 @@ from scipy.stats import norm
 from augmented_dml._core.aggregation import equality_test
 from augmented_dml._core.averages import arm_weights
 from augmented_dml._core.identification import is_binary
+from augmented_dml._core.instruments import Interval, Moments
 from augmented_dml._core.overlap import calibrated
 from augmented_dml._core.sensitivity import robustness_value
 from augmented_dml._core.variance import covariance
@@ -24,6 +25,7 @@ from augmented_dml._estimate.subject import Subject
 from augmented_dml._nuisance.folds import Folds
 from augmented_dml.errors import DeclinedError, InputError
 from augmented_dml.report.column import Column
+from augmented_dml.report.instruments import span
 from augmented_dml.report.journal import Table
 from augmented_dml.report.pool import pool_table
 from augmented_dml.report.summary import Summary
@@ -54,7 +56,9 @@ class Estimate:
 
     @property
     def p_value(self) -> pd.Series:
-        """Two-sided p-values for no effect, from the normal distribution."""
+        """Two-sided p-values for no effect, from the normal distribution or Anderson and Rubin."""
+        if self._moments is not None:
+            return self._series([self._moments.p_value(0.0)], "p_value")
         return self._series(2 * norm.sf(np.abs(self.coef / self.se)), "p_value")
 
     @property
@@ -99,10 +103,15 @@ class Estimate:
         first, subject = self._repeated.first, self._subject
         if isinstance(first, AverageFit):
             return Overlap(subject.question.estimand, first.data, first.arms.e, subject.rows)
-        if first.data.is_panel or first.data.t.shape[1] > 1 or not is_binary(first.data.t):
+        if (
+            first.data.is_panel
+            or subject.instruments
+            or first.data.t.shape[1] > 1
+            or not is_binary(first.data.t)
+        ):
             raise DeclinedError(
                 "Overlap compares the treated with the untreated, so it needs one treatment of 0 "
-                "and 1, and no fixed effects."
+                "and 1, and no fixed effects or instruments."
             )
         e = calibrated(first.data, first.stage.m.values[:, 0])
         return Overlap("weighted", first.data, e, subject.rows)
@@ -129,10 +138,51 @@ class Estimate:
         return pd.DataFrame(tests, treatments, ["statistic", "df", "p_value"])
 
     def confint(self, level: float = 0.95) -> pd.DataFrame:
-        """The ``lower`` and ``upper`` bounds of normal intervals."""
+        """The ``lower`` and ``upper`` bounds of intervals with the confidence ``level``.
+
+        They are normal, but for a single effect with instruments they span ``robust_confset``.
+        """
         _check_share("level", level)
+        if self._moments is not None:
+            bounds = [span(self.robust_confset(level))]
+            return pd.DataFrame(bounds, self._subject.index, ["lower", "upper"])
         margin = norm.ppf((1 + level) / 2) * self.se
         return pd.DataFrame({"lower": self.coef - margin, "upper": self.coef + margin})
+
+    def robust_confset(self, level: float = 0.95) -> list[Interval]:
+        """The Anderson-Rubin set with the confidence ``level``, as (lower, upper) pieces.
+
+        It holds however weak the instruments are, and so may be infinite, or even empty.
+        """
+        _check_share("level", level)
+        if self._moments is None:
+            raise DeclinedError("The robust set needs instruments, and a single effect.")
+        return self._moments.confset(level)
+
+    @property
+    def first_stage(self) -> pd.Series | None:
+        """The instruments' robust F for each effect; None without instruments."""
+        found = self._repeated.instruments
+        if found is None:
+            return None
+        # The audit's challenger reports one average of the coefficients, as weak as the weakest.
+        is_whole = len(found.strength) == len(self._subject.index)
+        return self._series(found.strength if is_whole else [found.strength.min()], "first_stage")
+
+    @property
+    def overidentification(self) -> pd.Series | None:
+        """Hansen's ``statistic``, ``df`` and ``p_value``; None without surplus instruments."""
+        found = self._repeated.instruments
+        if found is None or found.surplus < 1:
+            return None
+        return pd.Series(
+            {"statistic": found.disagreement, "df": found.surplus, "p_value": found.agreement}
+        )
+
+    @property
+    def _moments(self) -> Moments | None:
+        found = self._repeated.instruments
+        return None if found is None else found.moments
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         """``coef``, ``se``, ``p_value``, ``lower``, ``upper`` and ``split_noise``."""
@@ -162,6 +212,11 @@ class Estimate:
         DataFrame
             Also ``robustness_value``: the cf_y = cf_d at which a bound reaches zero.
         """
+        if self._subject.instruments:
+            raise DeclinedError(
+                "These bounds are for a confounder of the treatment, which instruments already "
+                "allow for. They do not cover an invalid instrument."
+            )
         _check_share("level", level)
         for name, share in (("cf_y", cf_y), ("cf_d", cf_d)):
             _check_share(name, share, may_be_zero=True)
@@ -186,7 +241,7 @@ class Estimate:
 
     def summary(self) -> Summary:
         """The estimates, what they mean and how they were made, as text."""
-        robustness = self.sensitivity()["robustness_value"]
+        robustness = None if self._subject.instruments else self.sensitivity()["robustness_value"]
         overlap = self.overlap if isinstance(self._repeated.first, AverageFit) else None
         return words.summary(
             self._repeated, self._subject, self.to_frame(), self.equality, robustness, overlap
@@ -227,6 +282,7 @@ class Estimate:
                 reported=(float(a @ average.theta), float(np.sqrt(a @ average.cov @ a))),
                 repetitions=(average.thetas @ a).tolist(),
                 notes=notes,
+                instruments=[*map(str, subject.instruments)],
             )
             for j, a in enumerate(contrasts)
         ]

@@ -54,7 +54,12 @@ class Splits:
         """The partially linear fits."""
         average = next(self.averages(columns, data, "att", scope)) if scope == "sample" else None
         for seed, folds in self._draws(columns, data, split_cap(len(data.y))):
-            learners = choose_learners(self.model_y, self.model_t, columns.named.treatments, seed)
+            learners = choose_learners(
+                self.model_y,
+                self.model_t,
+                columns.named.instruments or columns.named.treatments,
+                seed,
+            )
             fit = fit_model(
                 data, Specification(ADML, learners, folds, seed=seed), n_jobs=self.n_jobs
             )

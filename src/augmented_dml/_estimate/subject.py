@@ -29,6 +29,7 @@ class Subject:
     segments: Sequence[Any] = ()
     readings: Sequence[tuple[str, str, str]] = ()
     first_treatment: int = 0
+    instruments: Sequence[Any] = ()
     question: Question = field(default_factory=Question)
 
     @classmethod
@@ -47,6 +48,7 @@ class Subject:
             columns.named.by,
             () if columns.segments is None else columns.segments.levels or (),
             columns.readings,
+            instruments=columns.named.instruments,
             question=question,
         )
 

@@ -5,16 +5,21 @@ import pandas as pd
 
 from augmented_dml._core.aggregation import Average
 from augmented_dml._core.allowance import scarcity
-from augmented_dml._core.averages import NAMES
+from augmented_dml._core.averages import LOCAL, NAMES
 from augmented_dml._engine.repeat import SETTLED_NOISE, Repeated
 from augmented_dml._estimate.overlap import Overlap
 from augmented_dml._estimate.subject import Subject
 from augmented_dml._version import __version__
 from augmented_dml.report.column import Column, Term, details, models_note
+from augmented_dml.report.instruments import EXCLUSION, diagnosis_in_words
 from augmented_dml.report.summary import Summary
 from augmented_dml.report.text import Section, counted, grouped, joined, number
 
 _FEW_CLUSTERS = 5
+_ROBUSTNESS = (
+    "Robustness is the share of the unexplained variance, of both the outcome and the treatment, "
+    "that an omitted confounder would need in order to bring the estimate to zero."
+)
 
 
 def estimand(repeated: Repeated, subject: Subject) -> str:
@@ -27,6 +32,14 @@ def estimand(repeated: Repeated, subject: Subject) -> str:
     given = joined(["the controls", *absorbed])
     fixed = joined(["the controls", *absorbed, *["the other treatments"] * (len(changes) > 1)])
     within = "" if subject.by is None else f", within each segment of {subject.by}"
+    if subject.instruments:
+        return (
+            f"This estimates the change in {subject.outcome} from {', or from '.join(changes)}, "
+            f"holding {fixed} constant{within}, through "
+            f"{joined([*map(str, subject.instruments)])}. If that effect differs between rows, it "
+            f"is a local average, over those whose treatment the instruments move, provided that "
+            f"they move nobody's the other way. " + EXCLUSION
+        )
     question = subject.question
     average = {
         "weighted": "If that effect differs between rows, it is the weighted average, which gives "
@@ -77,7 +90,7 @@ def column(
     lower = details(
         "augmented-dml",
         _score(subject),
-        estimand=NAMES[subject.question.estimand]
+        estimand=(LOCAL if subject.instruments else NAMES[subject.question.estimand])
         + ", in the sample" * (subject.question.scope == "sample"),
         fixed_effects=data.fixed_effects,
         rows=len(data.y),
@@ -85,12 +98,18 @@ def column(
         weighted=data.weights is not None,
         splits=len(repeated.average.thetas),
     )
+    own = [models_note(*learners, "instrument" if subject.instruments else "treatment")]
+    if (found := repeated.instruments) is not None:
+        lower["Instruments"] = ", ".join(map(str, subject.instruments))
+        lower["First-stage F"] = f"{found.strength.min():,.1f}"
+        if found.surplus > 0:
+            lower["Over-identification, p"] = _p_value(found.agreement)
+        if found.moments is not None:
+            own.append("Its p-value and interval are Anderson and Rubin's.")
     for name, p in () if equality is None else equality["p_value"].items():
         lower[f"Equal effects of {name}, p"] = _p_value(p)
     terms = [Term(name, *row) for name, row in zip(subject.terms, numbers, strict=True)]
-    return Column(
-        str(subject.outcome), terms, lower, [models_note(*learners), *notes(repeated, subject)]
-    )
+    return Column(str(subject.outcome), terms, lower, [*own, *notes(repeated, subject)])
 
 
 def summary(
@@ -98,7 +117,7 @@ def summary(
     subject: Subject,
     frame: pd.DataFrame,
     equality: pd.DataFrame | None,
-    robustness: pd.Series,
+    robustness: pd.Series | None,
     overlap: Overlap | None,
 ) -> Summary:
     """The estimates, their meaning, and how they were made."""
@@ -110,11 +129,14 @@ def summary(
             number(t.se, t.se),
             f"{number(t.lower, t.se)} to {number(t.upper, t.se)}",
             _p_value(t.p_value),
-            f"{share:.1%}",
         )
-        for t, share in zip(own.terms, robustness, strict=True)
+        for t in own.terms
     ]
-    header = ("", "Estimate", "Std. error", "95% interval", "p-value", "Robustness")
+    header: tuple[str, ...] = ("", "Estimate", "Std. error", "95% interval", "p-value")
+    if robustness is not None:
+        header += ("Robustness",)
+        rows = [(*row, f"{share:.1%}") for row, share in zip(rows, robustness, strict=True)]
+    found = repeated.instruments
     tests = [
         f"The test that {name} has the same effect in every segment gives "
         f"a Wald statistic of {statistic:.2f} on {df} degrees of freedom, with a p-value of "
@@ -126,9 +148,9 @@ def summary(
     parts: list[str | Section] = [
         Section("", "", header, rows),
         *tests,
+        *(() if found is None else diagnosis_in_words(found, subject.terms)),
         estimand(repeated, subject),
-        "Robustness is the share of the unexplained variance, of both the outcome and the "
-        "treatment, that an omitted confounder would need in order to bring the estimate to zero.",
+        *[_ROBUSTNESS] * (robustness is not None),
         Section("", "", (), _method(repeated, subject, overlap)),
         *([overlap._section()] if overlap else []),
         *[Section("", "", ("Role", "Columns", "Read as"), grouped(subject.readings))]
@@ -165,7 +187,10 @@ def _method(repeated: Repeated, subject: Subject, overlap: Overlap | None) -> li
         *[("Fixed effects", ", ".join(data.fixed_effects))] * bool(data.fixed_effects),
         ("Errors", errors),
         ("Outcome model", f"{of_y}{_favourite(repeated, 'g')}"),
-        ("Treatment model", f"{of_t}{_favourite(repeated, 'm')}"),
+        (
+            "Instrument model" if subject.instruments else "Treatment model",
+            f"{of_t}{_favourite(repeated, 'm')}",
+        ),
         *[("Bias", _bias(average, subject))] * bool(average.allowance.size.any()),
         ("Splits", splits),
         (

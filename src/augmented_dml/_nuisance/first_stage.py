@@ -72,6 +72,7 @@ class FirstStage:
     offset: OutOfFold
     g_of_t: OutOfFold | None = None
     pool_of_t: OutOfFold | None = None
+    r: OutOfFold | None = None
     g_of_z: Array | None = None
     halves: tuple[Predictions, ...] = ()
     fitted_at: Array | None = None
@@ -91,13 +92,15 @@ class FirstStage:
 
     @property
     def _parts(self) -> tuple[OutOfFold | None, ...]:
-        return self.m, self.offset, self.g_of_t, self.pool_of_t
+        return self.m, self.offset, self.g_of_t, self.pool_of_t, self.r
 
 
 def _predictions(parts: list[Array], fitted_at: Array | None) -> Predictions:
-    m_hat, offset, g_of_t, pool_of_t = parts
-    shift = 0.0 if fitted_at is None else g_of_t @ fitted_at
-    return Predictions(m_hat, offset[:, 0] + shift, g_of_t, pool_of_t)
+    m_hat, offset, g_of_t, pool_of_t, r_hat = parts
+    shift = 0.0 if fitted_at is None else g_of_t[:, : len(fitted_at)] @ fitted_at
+    return Predictions(
+        m_hat, offset[:, 0] + shift, g_of_t, pool_of_t, r_hat=r_hat if r_hat.size else None
+    )
 
 
 def fit_first_stage(
@@ -105,22 +108,27 @@ def fit_first_stage(
 ) -> FirstStage:
     """Cross-fit what ``score`` needs."""
     for member in learners.treatment_pool:
-        if isinstance(member, Learner) and member.classifies and not is_binary(data.t):
+        if isinstance(member, Learner) and member.classifies and not is_binary(data.source):
             raise InputError(
                 f"{member.name} is a classifier, but the treatment is not discrete. "
                 "Put only regressors in the pool."
             )
-    pool, candidates = fitter.contenders(learners.treatment_pool, data.t), learners.g
-    m, start = fitter.best(learners.m, data.t), fitter.best(learners.l or candidates[:1], data.y)
-    wanted = [(start, data.y), (m, data.t), *((member, data.t) for member in pool)]
+    pool, candidates = fitter.contenders(learners.treatment_pool, data.source), learners.g
+    m, start = (
+        fitter.best(learners.m, data.source),
+        fitter.best(learners.l or candidates[:1], data.y),
+    )
+    wanted = [(start, data.y), (m, data.source), *((member, data.source) for member in pool)]
     if score.offset == "g" and len(candidates) == 1:
         # Asked for in the same batch, a linear learner fits all its targets at once.
-        wanted += [(candidates[0], data.y), (candidates[0], data.phi_t)]
+        wanted += [(candidates[0], data.y), (candidates[0], data.directions)]
     of_y, own_m, *of_t = fitter.predict(*wanted)[: 2 + len(pool)]
-    m = fitter.best(pool, data.t) if pool else m
-    (best_m,) = fitter.predict((m, data.t))
+    m = fitter.best(pool, data.source) if pool else m
+    (best_m,) = fitter.predict((m, data.source))
     check_treatment_model(take(replace(data, x=None), fitter.rows), best_m.values[fitter.rows])
     stage = FirstStage(best_m, own_m, of_y if learners.l else None, of_y)
+    if learners.r:
+        stage = replace(stage, r=fitter.predict((fitter.best(learners.r, data.t), data.t))[0])
     if score.offset == "l":
         return stage
     if isinstance(candidates[0], OutOfFold):
@@ -170,17 +178,18 @@ def _g_mode(
         )
 
     target = data.y if theta is None else data.y - data.phi_t @ theta
-    offset, g_of_t = g.with_response(target, data.phi_t)
+    offset, g_of_t = g.with_response(target, data.directions)
     stage, solution = at(theta, offset, g_of_t)
     if theta is None and isinstance(g.learner, Learner) and g.learner.linear:
         theta, target = solution.theta, data.y - data.phi_t @ solution.theta
-        offset = OutOfFold.stack([offset, g_of_t]).combine(np.concatenate([[1.0], -theta]))
+        of_z = np.zeros(g_of_t.values.shape[1] - len(theta))
+        offset = OutOfFold.stack([offset, g_of_t]).combine(np.concatenate([[1.0], -theta, of_z]))
         stage = replace(stage, offset=offset, fitted_at=None if score.is_adml else theta)
     for _ in range(MAX_REFITS):
         if is_settled():
             break
         theta, target = solution.theta, data.y - data.phi_t @ solution.theta
-        stage, solution = at(theta, *g.with_response(target, data.phi_t))
+        stage, solution = at(theta, *g.with_response(target, data.directions))
     notes = [_UNSETTLED_REFITS] * (not is_settled())
     notes += [_UNSETTLED_ROUNDS] * (stage.offset.unsettled or stage.m.unsettled)
     return replace(stage, g_of_z=_carried(g, target, solution), notes=notes), solution, target
@@ -200,8 +209,8 @@ def _given_g(
 
 def _carried(g: OutcomeLearner, target: Array, solution: Solution) -> Array:
     """G(z), through which each row's noise reaches the other folds' residuals."""
-    z = np.zeros((len(target), solution.instrument.shape[1]))
-    z[g.fitter.rows] = solution.instrument
+    z = np.zeros((len(target), solution.excluded.shape[1]))
+    z[g.fitter.rows] = solution.excluded
     return g.response(target, z).values
 
 
@@ -215,8 +224,8 @@ def _with_halves(
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                (m_hat,) = half.fitter.predict((m, data.t))
-                offset, g_of_t = half.with_response(target, data.phi_t)
+                (m_hat,) = half.fitter.predict((m, data.source))
+                offset, g_of_t = half.with_response(target, data.directions)
         # The same learners took all the rows, so whatever they raise is about their number.
         except Exception as error:
             return replace(stage, notes=[*stage.notes, NO_HALVES.format(error)])

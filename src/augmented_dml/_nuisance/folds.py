@@ -87,8 +87,8 @@ def halved(folds: Folds, data: Data) -> list[Folds]:
         labels = train if data.groups is None else data.groups[train]
         units, unit_of = np.unique(labels, return_inverse=True)
         order = np.random.RandomState(index).permutation(len(units))
-        if data.groups is None and is_binary(data.t):
-            order = order[np.lexsort(data.t[units[order]].T)]
+        if data.groups is None and is_binary(data.source):
+            order = order[np.lexsort(data.source[units[order]].T)]
         is_first = np.isin(unit_of, order[::2], kind="table")
         first.append((train[is_first], test))
         second.append((train[~is_first], test))

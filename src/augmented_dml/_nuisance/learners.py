@@ -149,7 +149,8 @@ class Learners:
 
     In a pool, every prediction of T by ``treatment_pool`` is also a control. With
     ``l_follows_g``, the winner for g is also fitted to Y, for a host that reports ℓ̂. Where g
-    is given as predictions, ``behind_g`` may hold the learner that made them.
+    is given as predictions, ``behind_g`` may hold the learner that made them. With instruments,
+    m and the pool predict those, and ``r`` may hold the candidates for T.
     """
 
     m: Sequence[Source] = ()
@@ -158,6 +159,7 @@ class Learners:
     treatment_pool: Sequence[Source] = ()
     l_follows_g: bool = False
     behind_g: Sequence[Learner] = ()
+    r: Sequence[Source] = ()
 
     @classmethod
     def of(cls, m: Source | None, l: Source | None, g: Source | None = None) -> "Learners":
@@ -217,6 +219,14 @@ def distinct(sources: Sequence[Source]) -> list[Source]:
         if not (any(s is source for s in kept) or any(alike)):
             kept.append(source)
     return kept
+
+
+def side_by_side(learners: list[Learner]) -> Learner:
+    """One learner for a target whose columns each have their own."""
+    first = learners[0]
+    if len(learners) == 1 or (not first.classifies and all(map(first.same_as, learners))):
+        return replace(first, name=first.name.partition("[")[0])
+    return Learner(first.name.partition("[")[0], (), by_column=tuple(learners))
 
 
 def library(seed: int) -> list[Learner]:

@@ -24,11 +24,13 @@ def members(
 ) -> list[PoolMember]:
     """Every member, given the ``losses`` of the candidates for g and the two winners."""
     everyone = distinct([*learners.treatment_pool, *learners.g])
-    losers = {id(each): by for each, by in fitter.losers(everyone, data.t).items()}
+    losers = {id(each): by for each, by in fitter.losers(everyone, data.source).items()}
     of_g = dict(zip(map(id, learners.g), losses, strict=True))
     left = [each for each in everyone if id(each) not in losers]
-    fits = fitter.predict(*((each, data.t) for each in left))
-    own = {id(each): fitter.loss(data.t, fit.values) for each, fit in zip(left, fits, strict=True)}
+    fits = fitter.predict(*((each, data.source) for each in left))
+    own = {
+        id(each): fitter.loss(data.source, fit.values) for each, fit in zip(left, fits, strict=True)
+    }
     found = []
     for member, of_t in zip(everyone, with_losers(everyone, own, losers), strict=True):
         won = " and ".join(role for role, best in (("m", m), ("g", g)) if _same(best, member))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from augmented_dml._core.data import Array, Data, Predictions, take
+from augmented_dml._core.instruments import WEAK
 from augmented_dml._core.scores import ADML, Score
 from augmented_dml._core.solver import Solution, solve
 from augmented_dml._nuisance.crossfit import CrossFitter
@@ -87,6 +88,18 @@ def with_losers(
 
 
 def interim(score: Score, data: Data, fitter: CrossFitter, predictions: Predictions) -> Solution:
-    """The final stage on the rows that have predictions, without the cost of clustering."""
+    """The final stage on the rows that have predictions, without the cost of clustering.
+
+    With weak instruments θ̂ can be anywhere, and g must not be refitted there. So θ is moved
+    towards least squares, which gets the weight 10 / (10 + F) for one instrument.
+    """
     unclustered = take(replace(data, x=None, clusters=None), fitter.rows)
-    return solve(score, unclustered, take(predictions, fitter.rows))
+    solution = solve(score, unclustered, take(predictions, fitter.rows))
+    if data.z is None:
+        return solution
+    root = np.sqrt(unclustered.w)[:, None]
+    t, share = solution.regressors * root, WEAK / len(root)
+    fitted = np.linalg.qr(solution.instrument * root)[0].T @ t
+    gram = (1 - share) * fitted.T @ fitted + share * t.T @ t
+    move = np.linalg.lstsq(gram, share * (t * root).T @ solution.residual, rcond=None)[0]
+    return replace(solution, theta=solution.theta + move)

@@ -20,6 +20,7 @@ class Roles:
     weights: str | None = None
     fixed_effects: Names | None = None
     by: str | None = None
+    instruments: Names | None = None
     extras: dict[str, Any] = field(default_factory=dict)
 
 
@@ -33,6 +34,7 @@ class Named:
     fixed_effects: list[Any]
     weights: Any
     by: Any
+    instruments: list[Any]
     extras: dict[str, Any]
     categorical: list[Any]
     has_default_controls: bool
@@ -57,6 +59,11 @@ class Named:
             raise InputError("The outcome and each treatment must be different columns.")
         if weights is not None and weights in (outcome, *treatments):
             raise _second_role(weights, "the weights")
+        instruments = list(dict.fromkeys(table.find_all(roles.instruments)))
+        if roles.instruments is not None and not instruments:
+            raise InputError("instruments is empty. Name at least one, or leave it out.")
+        for name in {outcome, weights, *effects}.intersection(instruments):
+            raise _second_role(name, "an instrument")
         notes = [f"Errors are clustered on {name}, the first fixed effect." for name in effects[:1]]
         named = cls(
             outcome,
@@ -65,6 +72,7 @@ class Named:
             effects,
             weights,
             by,
+            instruments,
             {role: table.find(v) for role, v in roles.extras.items() if isinstance(v, str)},
             table.find_all(table.reading.categorical),
             roles.controls is None,
@@ -76,6 +84,7 @@ class Named:
     def roles(self) -> dict[Any, str]:
         """The first role of each column that has one besides being a control."""
         pairs = [(self.outcome, "outcome"), *((name, "treatment") for name in self.treatments)]
+        pairs += [(name, "instrument") for name in self.instruments]
         pairs += [(self.weights, "weight")] * (self.weights is not None)
         pairs += [(name, role) for role, name in self.extras.items()]
         pairs += [(name, "fixed effect") for name in self.fixed_effects]
@@ -98,7 +107,12 @@ class Named:
             names = [name for name in table.find_all(given) if name not in self.fixed_effects]
         names = list(dict.fromkeys([*names, *[self.by] * (self.by is not None)]))
         check_size(0, len(names))
-        for name in {self.outcome, *self.treatments, *self.extras.values()}.intersection(names):
+        for name in {
+            self.outcome,
+            *self.treatments,
+            *self.instruments,
+            *self.extras.values(),
+        }.intersection(names):
             raise _second_role(name, "the segments" if name == self.by else "a control")
         return names
 

@@ -153,6 +153,7 @@ class Columns:
             weights = normalise_weights(self.values[self.named.weights], n)
         if (segments := self.segments) is not None:
             basis = np.eye(len(segments.levels or ()))[segments.values.astype(int)]
+        instruments = [self.values[name] for name in self.named.instruments]
         return Data(
             self.values[self.named.outcome].copy(),
             np.column_stack([self.values[t] for t in treatments]),
@@ -161,6 +162,7 @@ class Columns:
             weights,
             clusters,
             layout=Layout.of(controls),
+            z=np.column_stack(instruments) if instruments else None,
         )
 
 

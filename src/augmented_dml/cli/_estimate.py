@@ -20,6 +20,9 @@ def estimate(
     weights: o.Weights = None,
     fixed_effects: o.FixedEffects = None,
     by: Annotated[str | None, o.option("Segments, each of which gets its own effect.")] = None,
+    instruments: Annotated[
+        list[str] | None, o.option("Instruments for the treatment.", "COLUMN...")
+    ] = None,
     estimand: Annotated[
         str, o.option("weighted; or for a yes-or-no treatment, att or ate.", "NAME")
     ] = "weighted",
@@ -31,6 +34,9 @@ def estimate(
         str, o.option("The outcome learner: auto, linear, lasso, forest or boosting.", "NAME")
     ] = "auto",
     model_t: Annotated[str, o.option("The treatment learner, likewise.", "NAME")] = "auto",
+    model_z: Annotated[
+        str | None, o.option("The instruments' learner; by default, --model-t.", "NAME")
+    ] = None,
     folds: Annotated[int, o.option("Folds in each split.", "N")] = 5,
     splits: Annotated[int | None, o.option("Splits; by default, as many as needed.", "N")] = None,
     categorical: o.Categorical = None,
@@ -59,11 +65,13 @@ def estimate(
         result = augmented_dml.estimate(
             file,
             by=by,
+            instruments=instruments or None,
             estimand=cast("Any", estimand),
             scope=cast("Any", scope),
             trim=trim,
             model_y=model_y,
             model_t=model_t,
+            model_z=model_z,
             folds=folds,
             splits=splits,
             **o.table_arguments(context),

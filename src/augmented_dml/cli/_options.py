@@ -13,7 +13,14 @@ from typer.core import TyperCommand
 from augmented_dml._files import check_writable
 from augmented_dml.errors import AugmentedDMLError, InputError
 
-_LISTS = ("--controls", "--categorical", "--treatment", "--fixed-effects", "--units")
+_LISTS = (
+    "--controls",
+    "--categorical",
+    "--treatment",
+    "--fixed-effects",
+    "--units",
+    "--instruments",
+)
 
 
 def option(text: str, metavar: str = "COLUMN") -> Any:

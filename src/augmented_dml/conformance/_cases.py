@@ -51,6 +51,16 @@ def _sampled_programme() -> Sample:
     return replace(sample, weights=np.exp(sample.x[:, 2] / 2))
 
 
+def _sampled_instruments() -> Sample:
+    sample = datasets.make_instrumented(ROWS, instruments=2, clusters=40, random_state=0)
+    return replace(sample, weights=np.exp(sample.x[:, 2] / 2))
+
+
+def _instrumented_panel() -> Sample:
+    sample = datasets.make_instrumented(ROWS, clusters=80, random_state=0)
+    return replace(sample, periods=np.arange(ROWS) // 80)
+
+
 DESIGNS: dict[str, Callable[[], Sample]] = {
     "paper": partial(datasets.make_paper, ROWS, random_state=0),
     "smooth": partial(datasets.make_smooth, ROWS, random_state=0),
@@ -64,6 +74,11 @@ DESIGNS: dict[str, Callable[[], Sample]] = {
     "weighted, unbalanced panel": _weighted_panel,
     "varying": partial(datasets.make_varying, ROWS, random_state=0),
     "two treatments": partial(datasets.make_two_treatments, ROWS, random_state=0),
+    "an instrument": partial(datasets.make_instrumented, ROWS, random_state=0),
+    "a useless instrument": partial(datasets.make_instrumented, ROWS, strength=0, random_state=0),
+    "three instruments": partial(datasets.make_instrumented, ROWS, instruments=3, random_state=0),
+    "weighted, clustered instruments": _sampled_instruments,
+    "instrumented panel": _instrumented_panel,
     "programme": partial(datasets.make_programme, 600, random_state=0),
     "weighted, clustered programme": _sampled_programme,
     "three levels": partial(datasets.make_levels, ROWS, random_state=0),
@@ -186,6 +201,15 @@ CASES: tuple[Case, ...] = (
     Case("panel", "linear", "linear", pool=("ridge", "tree")),
     Case("weighted, unbalanced panel", "ridge", "linear"),
     Case("weighted, unbalanced panel", "tree", "ridge", effect="varying"),
+    Case("an instrument", "cubic", "linear"),
+    Case("an instrument", "linear", "ridge"),
+    Case("an instrument", "tree", "neighbours"),
+    Case("a useless instrument", "cubic", "linear"),
+    Case("a useless instrument", "tree", "linear"),
+    Case("three instruments", "lasso", "linear"),
+    Case("weighted, clustered instruments", "ridge", "tree"),
+    Case("instrumented panel", "ridge", "linear"),
+    Case("instrumented panel", "tree", "linear"),
     *(
         Case(design, "tree", m, effect=effect, hosts=("estimate",), estimand=estimand, scope=scope)
         for design, m, effect in _PROGRAMMES

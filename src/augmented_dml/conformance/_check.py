@@ -2,7 +2,7 @@
 
 import importlib
 import warnings
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -22,11 +22,13 @@ class Comparison:
 
     @property
     def error(self) -> float:
-        """The largest relative difference in an estimate or a standard error."""
-        if self.actual.theta.shape != self.expected.theta.shape:
+        """The largest relative difference in an estimate, a standard error or an end of a set."""
+        actual, expected = (np.concatenate(astuple(each)) for each in (self.actual, self.expected))
+        if actual.shape != expected.shape:
             return float("inf")
-        ratios = [self.actual.theta / self.expected.theta, self.actual.se / self.expected.se]
-        return float(np.abs(np.subtract(ratios, 1)).max())
+        # Equal ends may be infinite.
+        differ = actual != expected
+        return float(np.abs(actual[differ] / expected[differ] - 1).max(initial=0))
 
     @property
     def conforms(self) -> bool:

@@ -1,12 +1,14 @@
 """Runs a case through DoubleML."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from augmented_dml.conformance import _setup
 from augmented_dml.conformance._cases import LEARNERS, Case
 from augmented_dml.conformance._setup import Numbers
-from augmented_dml.doubleml import AugmentedPLR
+from augmented_dml.doubleml import AugmentedPLIV, AugmentedPLR
 
 from doubleml import DoubleMLData  # isort: skip
 
@@ -14,12 +16,16 @@ from doubleml import DoubleMLData  # isort: skip
 def actual(case: Case) -> Numbers:
     """The adapter's answer."""
     sample = case.sample
-    data = DoubleMLData.from_arrays(sample.x, sample.y, sample.t, cluster_vars=sample.groups)
+    data = DoubleMLData.from_arrays(
+        sample.x, sample.y, sample.t, sample.z, cluster_vars=sample.groups
+    )
     needs_g = (case.score, case.mode) == ("IV-type", "auto")
-    model = AugmentedPLR(
+    kind: Any = AugmentedPLR if sample.z is None else AugmentedPLIV
+    model = kind(
         data,
         LEARNERS[case.g],
         LEARNERS[case.m],
+        *[LEARNERS["linear"]] * (sample.z is not None),
         LEARNERS[case.g] if needs_g else None,
         n_folds=_setup.N_FOLDS,
         score=case.score,
@@ -37,6 +43,8 @@ def actual(case: Case) -> Numbers:
             for folds in splits
         ]
     model.set_sample_splitting(splits, clusters).fit()
+    if sample.z is not None:
+        return Numbers(model.coef, model.se, np.ravel(model.robust_confset()))
     basis = _setup.basis(case, sample)
     result = model if basis is None else model.cate(pd.DataFrame(basis))
     return Numbers(result.coef, result.se)
@@ -49,6 +57,8 @@ def expected(case: Case) -> Numbers:
     estimate, and the error that reaches the median upper bound.
     """
     sample = case.sample
+    if sample.z is not None:
+        return _setup.run_reference(case, sample, sample.t, sample.x, _setup.splits(case, sample))
     treatments = sample.t.reshape(len(sample.y), -1)
     thetas, errors = [], []
     for j, t in enumerate(treatments.T):

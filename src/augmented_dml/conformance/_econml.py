@@ -10,7 +10,7 @@ from augmented_dml._nuisance.folds import Folds
 from augmented_dml.conformance import _setup
 from augmented_dml.conformance._cases import LEARNERS, Case
 from augmented_dml.conformance._setup import Numbers
-from augmented_dml.econml import AugmentedLinearDML
+from augmented_dml.econml import AugmentedLinearDML, AugmentedOrthoIV
 
 from econml.inference import StatsModelsInference  # isort: skip
 
@@ -28,6 +28,8 @@ class _InTurn:
 def actual(case: Case) -> Numbers:
     """The adapter's answer."""
     sample = case.sample
+    if sample.z is not None:
+        return _instrumental(case)
     g, weights = LEARNERS[case.g], sample.weights
     if case.score == "partialling out" and weights is not None:
         # This is LinearDML itself, which neither rescales weights nor routes them into pipelines.
@@ -54,6 +56,29 @@ def actual(case: Case) -> Numbers:
         inference=StatsModelsInference(cov_type="HC0"),
     )
     return Numbers(np.ravel(model.model_final_.coef_), np.ravel(model.model_final_.coef_stderr_))
+
+
+def _instrumental(case: Case) -> Numbers:
+    sample = case.sample
+    model = AugmentedOrthoIV(
+        model_y_xw=LEARNERS[case.g],
+        model_z_xw=LEARNERS[case.m],
+        model_t_xw=LEARNERS["linear"],
+        cv=_InTurn(iter(_setup.splits(case, sample))),
+    )
+    rows: dict[str, Any] = {"sample_weight": sample.weights, "groups": sample.groups}
+    model.fit(
+        sample.y,
+        sample.t,
+        Z=sample.z,
+        W=sample.x,
+        fixed_effects=_setup.fixed_effects(sample),
+        **rows,
+    )
+    final = model.model_final_
+    return Numbers(
+        np.ravel(final.coef_), np.ravel(final.coef_stderr_), np.ravel(model.robust_confset())
+    )
 
 
 @dataclass

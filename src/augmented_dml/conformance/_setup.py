@@ -1,6 +1,6 @@
 """A case's inputs, in the forms that the drivers and the reference take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,11 @@ MODIFIERS = 2
 
 @dataclass(frozen=True)
 class Numbers:
-    """Estimates and standard errors, in the reference's order."""
+    """Estimates and standard errors, in the reference's order, and the ends of any robust set."""
 
     theta: Array
     se: Array
+    ends: Array = field(default_factory=lambda: np.empty(0))
 
 
 def splits(case: Case, sample: Sample) -> list[Folds]:
@@ -48,6 +49,15 @@ def fixed_effects(sample: Sample) -> Any:
 
 def run_reference(case: Case, sample: Sample, t: Array, x: Array, folds: list[Folds]) -> Numbers:
     """The reference's answer for the given treatments and controls."""
+    if sample.z is not None:
+        learners = learner(case.m), learner(case.g)
+        rows = {
+            "weights": sample.weights,
+            "clusters": sample.groups,
+            "fixed_effects": fixed_effects(sample),
+        }
+        fit = reference.instrumental(sample.y, t, sample.z, x, *learners, folds[0], **rows)
+        return Numbers(np.array([fit.theta]), np.array([fit.se]), np.ravel(fit.confset))
     of_m, of_g = [case.m], [case.g]
     if case.pool:
         of_m = list(dict.fromkeys([case.g, case.m, *case.pool]))

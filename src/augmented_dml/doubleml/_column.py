@@ -4,18 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from augmented_dml._core.averages import NAMES
+from augmented_dml._core.averages import LOCAL, NAMES
 from augmented_dml._core.data import cluster_codes
 from augmented_dml._nuisance.estimators import describe
 from augmented_dml.doubleml import _host
-from augmented_dml.doubleml._plr import AugmentedPLR
+from augmented_dml.doubleml._base import Augmented
+from augmented_dml.doubleml._pliv import AugmentedPLIV
 from augmented_dml.report.column import Column, Term, details, models_note
 
 
 def column(fit: Any) -> Column:
     """The numbers of its ``summary``."""
     _host.check_fitted(fit)
-    run = fit._runs[0, 0] if isinstance(fit, AugmentedPLR) else None
+    run = fit._runs[0, 0] if isinstance(fit, Augmented) else None
     data = run.data_object if run else _host.data_object(fit)
     kinds = {
         name: "given predictions" if _host.is_placeholder(learner) else describe(learner)
@@ -38,9 +39,10 @@ def column(fit: Any) -> Column:
     bounds = fit.confint()
     numbers = np.column_stack([fit.coef, fit.se, fit.pval, bounds]).tolist()
     terms = [Term(str(name), *row) for name, row in zip(bounds.index, numbers, strict=True)]
-    return Column(
-        _outcome(fit, data), terms, lower, [models_note(*learners), *(fit.notes if run else ())]
-    )
+    notes = [models_note(*learners, "instrument" if data.z_cols else "treatment")]
+    notes += fit._meaning()[1:] if isinstance(fit, AugmentedPLIV) else []
+    lower["Instruments"] = ", ".join(data.z_cols or ())
+    return Column(_outcome(fit, data), terms, lower, [*notes, *(fit.notes if run else ())])
 
 
 def _estimand(fit: Any) -> str:
@@ -50,6 +52,8 @@ def _estimand(fit: Any) -> str:
         return ""
     if "DoubleMLIRM" in kinds:
         return NAMES["att" if fit.score == "ATTE" else "ate"]
+    if "DoubleMLPLIV" in kinds:
+        return LOCAL
     return NAMES["weighted"] * bool(kinds & {"DoubleMLPLR", "DoubleMLPLPR"})
 
 

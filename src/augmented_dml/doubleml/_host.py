@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from doubleml import DoubleMLData
+from doubleml.double_ml import DoubleML
 from doubleml.double_ml_framework import DoubleMLFramework
 from doubleml.utils._checks import _check_bootstrap as check_bootstrap
 from doubleml.utils._estimation import _aggregate_coefs_and_ses as aggregate_repetitions
@@ -25,6 +26,7 @@ from augmented_dml._tables.beside import read_factors
 from augmented_dml.errors import InputError
 
 __all__ = [
+    "DoubleML",
     "DoubleMLBLP",
     "DoubleMLFramework",
     "aggregate_repetitions",
@@ -50,7 +52,8 @@ def read_data(data: Any, weights: Array | None = None) -> Data:
     x = check_array(data.x, ensure_all_finite=False)
     clusters = cluster_codes(data.cluster_vars) if data.is_cluster_data else None
     layout = Layout(tuple(data._X.columns), from_host=True)
-    return Data(y, t[:, None], x, weights=weights, clusters=clusters, layout=layout)
+    z = None if data.z is None else np.asarray(data.z, dtype=float).reshape(len(y), -1)
+    return Data(y, t[:, None], x, weights=weights, clusters=clusters, layout=layout, z=z)
 
 
 def read_absorbed(data: Any, weights: Array | None, factors: Factors) -> Data:

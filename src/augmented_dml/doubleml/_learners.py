@@ -8,11 +8,18 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 
 from augmented_dml._core.data import Array
-from augmented_dml._core.scores import ADML, ADML_GIVEN, Score
+from augmented_dml._core.scores import ADML, ADML_GIVEN, IV_ONE_STEP, PARTIALLING_OUT, Score
 from augmented_dml._engine.fit import Specification
 from augmented_dml._nuisance.estimators import Estimator, same_learner, seeded
 from augmented_dml._nuisance.folds import Folds
-from augmented_dml._nuisance.learners import Learner, Learners, OutOfFold, Source, library
+from augmented_dml._nuisance.learners import (
+    Learner,
+    Learners,
+    OutOfFold,
+    Source,
+    library,
+    side_by_side,
+)
 from augmented_dml._nuisance.twins import as_regressor
 from augmented_dml.doubleml._host import is_placeholder
 from augmented_dml.errors import DeclinedError, InputError
@@ -39,17 +46,32 @@ def chosen(name: str, option: Any, score: Score) -> Estimator:
     if score != ADML:
         raise InputError(
             f"Without {name} the pool is used, which needs the score 'ADML' in g mode. "
-            "Name both learners, or leave the score and outcome_mode at their defaults."
+            "Name every learner, or leave the score and outcome_mode at their defaults."
         )
     return Library()
 
 
-def candidates(model: Any, name: str, treatment: str, rep: int, seed: int) -> list[Learner]:
-    """What can serve one of a model's roles."""
-    if isinstance(model.learner.get(name), Library):
-        return library(seed)
-    found = learner(model, name, treatment, rep, seed) if name in model.learner else None
-    return [] if found is None else [found]
+def of_m(model: Any) -> list[str]:
+    """The host's names for the predictions of m: one, or one for each of several instruments."""
+    return [name for name in model.params_names if name.startswith("ml_m")]
+
+
+def by_role(model: Any, treatment: str, rep: int, seed: int) -> dict[str, list[Learner]]:
+    """What can serve each of a model's roles."""
+
+    def candidates(role: str, names: list[str]) -> list[Learner]:
+        if isinstance(model.learner.get(role), Library):
+            return library(seed)
+        found = [
+            learner(model, name, treatment, rep, seed) for name in names if role in model.learner
+        ]
+        real = [each for each in found if each is not None]
+        return [side_by_side(real)] if real else []
+
+    return {
+        role: candidates(role, of_m(model) if role == "ml_m" else [role])
+        for role in (*ROLES, "ml_r")
+    }
 
 
 def learner(model: Any, name: str, treatment: str, rep: int, seed: int | None) -> Learner | None:
@@ -57,8 +79,9 @@ def learner(model: Any, name: str, treatment: str, rep: int, seed: int | None) -
 
     An ``ml_g`` that was not given follows ``ml_l``, tuned parameters included.
     """
+    role = "ml_m" if name.startswith("ml_m") else name
     follows_l = name == "ml_g" and (name not in model.learner or getattr(model, "_g_is_l", False))
-    if is_placeholder(model.learner["ml_l" if follows_l else name]):
+    if is_placeholder(model.learner["ml_l" if follows_l else role]):
         return None
 
     def per_fold(key: str) -> list[dict[str, Any]]:
@@ -71,7 +94,7 @@ def learner(model: Any, name: str, treatment: str, rep: int, seed: int | None) -
         if follows_l:
             estimator = as_regressor(_configured(model.learner["ml_l"], of_l))
         else:
-            estimator = model.learner[name]
+            estimator = model.learner[role]
         estimator = _configured(estimator, own)
         estimators.append(estimator if seed is None else seeded(estimator, seed))
     if all(same_learner(own, settings[0]) for own in settings):
@@ -94,7 +117,14 @@ def specify(
     given: dict[str, Sequence[Source]] = {
         name: [OutOfFold(v[:, None])] for name, v in external.items() if v is not None
     }
-    m, l, g = (given.get(name, learners[name]) for name in ROLES)
+    columns = [external[name] for name in external if name.startswith("ml_m_")]
+    if known := [values for values in columns if values is not None]:
+        if len(known) < len(columns):
+            raise InputError("Give external predictions of every instrument, or of none.")
+        given["ml_m"] = [OutOfFold(np.column_stack(known))]
+    m, l, g, r = (given.get(name, learners[name]) for name in (*ROLES, "ml_r"))
+    if "ml_r" in external and not r and score in (PARTIALLING_OUT, IV_ONE_STEP):
+        raise InputError("ml_r is a dummy learner. Pass its external_predictions to fit().")
     if "ml_g" in given:
         if pool or not score.fits_g:
             raise InputError(
@@ -114,6 +144,8 @@ def specify(
     roles = Learners.for_host(m, l, g) if score == ADML else Learners(m, l, g)
     if score == ADML_GIVEN and len(learners["ml_g"]) == 1:
         roles = replace(roles, behind_g=learners["ml_g"])
+    # A whole pool is not worth fitting for predictions that are only reported.
+    roles = replace(roles, r=r if len(r) == 1 else ())
     return Specification(score, roles, folds, pool)
 
 

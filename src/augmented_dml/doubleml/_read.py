@@ -1,4 +1,4 @@
-"""Reads a fitted DoubleMLPLR, stock or ours, without changing it."""
+"""Reads a fitted DoubleMLPLR or DoubleMLPLIV, stock or ours, without changing it."""
 
 import copy
 from typing import Any
@@ -11,15 +11,20 @@ from augmented_dml._engine.analysis import Analysis
 from augmented_dml._engine.fit import Fit, Specification, fit_model
 from augmented_dml._nuisance.estimators import unset_seeds
 from augmented_dml._nuisance.learners import Learner, Learners, OutOfFold
+from augmented_dml._nuisance.twins import regressor_twin
 from augmented_dml.doubleml import _host, _learners
+from augmented_dml.doubleml._base import Augmented
 from augmented_dml.doubleml._learners import ROLES
-from augmented_dml.doubleml._plr import AugmentedPLR
 from augmented_dml.errors import InputError
 
 
 def read_plr(fit: Any, *, seed: int, n_jobs: int | None) -> list[Analysis]:
     """One analysis for each treatment, on the repetition closest to the reported estimate."""
     _host.check_fitted(fit)
+    if getattr(fit, "partialZ", False):
+        raise InputError(
+            "The audit needs a fit that partials out the controls alone. Fit the model itself."
+        )
     if callable(fit.score):
         raise InputError(
             "A callable score cannot be audited, because its residuals are unknown. "
@@ -30,7 +35,7 @@ def read_plr(fit: Any, *, seed: int, n_jobs: int | None) -> list[Analysis]:
 
 def _read_treatment(model: Any, j: int, seed: int, n_jobs: int | None) -> Analysis:
     rep = int(np.argmin(np.abs(model.all_coef[j] - model.coef[j])))
-    run = model._runs[j, rep] if isinstance(model, AugmentedPLR) else None
+    run = model._runs[j, rep] if isinstance(model, Augmented) else None
     table = copy.copy(run.data_object) if run else _host.data_object(model)
     name = table.d_cols[j]
     table.set_x_d(name)
@@ -41,6 +46,8 @@ def _read_treatment(model: Any, j: int, seed: int, n_jobs: int | None) -> Analys
         notes.append(f"Of {model.n_rep} splits, the one nearest the reported median is audited.")
     if run and run.specification:
         fit, own = fit_model(intended, run.specification, n_jobs=n_jobs), run.specification.own
+    elif intended.z is not None:
+        fit, own = _hosts_instrumental_fit(model, _host.read_data(table), (rep, j), seed, n_jobs)
     else:
         data = _host.read_data(table)
         seed = seed if own_seed is None else own_seed
@@ -68,12 +75,32 @@ def _read_treatment(model: Any, j: int, seed: int, n_jobs: int | None) -> Analys
         unseeded=[
             tuned
             for role, fitted in zip(ROLES, (own.m, own.l, own.g), strict=True)
-            if fitted and own_seed is None and role in model.learner
+            if fitted and own_seed is None and role in model.learner and intended.z is None
             for tuned in [_learners.learner(model, role, name, rep, None)]
             if tuned and unset_seeds(tuned.estimators[0])
         ],
         notes=notes,
+        instruments=table.z_cols or (),
     )
+
+
+def _hosts_instrumental_fit(
+    model: Any, data: Data, at: tuple[int, int], seed: int, n_jobs: int | None
+) -> tuple[Fit, Learners]:
+    """A fit from the stored predictions, and the learners that can join the challenger."""
+    if model.predictions is None:
+        raise InputError("The fit's predictions were not stored. Run: fit.fit()")
+    rep, j = at
+    for name, target in (("ml_l", data.y), ("ml_r", data.t[:, 0])):
+        stored = model.nuisance_targets[name][:, rep, j]
+        if not (np.isnan(stored).all() or np.array_equal(stored, target)):
+            raise InputError("The data have changed since the fit. Run: fit.fit()")
+    given = {name: values[:, rep, j] for name, values in model.predictions.items()}
+    own = _learners.by_role(model, model._dml_data.d_cols[j], rep, seed)
+    score = IV_ONE_STEP if model.score == "IV-type" else PARTIALLING_OUT
+    plan = _learners.specify(score, own, given, [], model.smpls[rep])
+    g = [regressor_twin(learner, seed) for learner in own["ml_g"] or own["ml_l"]]
+    return fit_model(data, plan, n_jobs=n_jobs), Learners(own["ml_m"], own["ml_l"], g)
 
 
 def _hosts_fit(

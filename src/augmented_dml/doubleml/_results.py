@@ -47,14 +47,17 @@ def score_elements(data: Data, solution: Solution) -> dict[str, Array]:
     return {"psi_a": -slope, "psi_b": influence * slope.sum() + slope * solution.theta[0]}
 
 
-def nuisance_record(fit: Fit) -> dict[str, Any]:
-    """The predictions, targets and models of every learner, and the sensitivity elements."""
+def nuisance_record(fit: Fit, of_m: list[str]) -> dict[str, Any]:
+    """The predictions, targets and models of every learner, and the sensitivity elements.
+
+    ``of_m`` has the host's name for each column that m predicts.
+    """
     data, stage, solution = fit.data, fit.stage, fit.solution
     theta, g_models = solution.theta, _single_models(stage.offset)
     g_hat = stage.offset.values[:, 0]
     if solution.score.offset == "g":
         g_hat, g_models = fit.g_hat, None
-        parts = (stage.m, stage.offset, stage.pool_of_t)
+        parts = (stage.m, stage.offset, stage.pool_of_t, stage.r)
         if all(part is None or part.models is not None for part in parts):
             coefficients = Coefficients(solution.score, theta, solution.gamma)
             folds = range(len(stage.m.models or ()))
@@ -64,17 +67,20 @@ def nuisance_record(fit: Fit) -> dict[str, Any]:
     return {
         "predictions": {
             "ml_l": None if stage.l is None else data.with_effects(data.y, stage.l.values[:, 0]),
-            "ml_m": data.with_effects(data.t, stage.own_m.values)[:, 0],
+            **dict(zip(of_m, data.with_effects(data.source, stage.own_m.values).T, strict=True)),
+            "ml_r": None if stage.r is None else data.with_effects(data.t, stage.r.values)[:, 0],
             "ml_g": g_hat,
         },
         "targets": {
             "ml_l": None if stage.l is None else data.y,
-            "ml_m": data.t[:, 0],
+            **dict(zip(of_m, data.source.T, strict=True)),
+            "ml_r": None if stage.r is None else data.t[:, 0],
             "ml_g": data.y if is_l else data.y - data.t @ theta,
         },
         "models": {
             "ml_l": _single_models(stage.l),
-            "ml_m": _single_models(stage.own_m),
+            **{name: _single_models(stage.own_m, j) for j, name in enumerate(of_m)},
+            "ml_r": _single_models(stage.r),
             "ml_g": g_models,
         },
         "sensitivity": {
@@ -88,7 +94,7 @@ def nuisance_record(fit: Fit) -> dict[str, Any]:
     }
 
 
-def _single_models(fitted: OutOfFold | None) -> list[Any] | None:
+def _single_models(fitted: OutOfFold | None, column: int = 0) -> list[Any] | None:
     if fitted is None or fitted.models is None:
         return None
-    return [fold[0] for fold in fitted.models]
+    return [fold[column] for fold in fitted.models]

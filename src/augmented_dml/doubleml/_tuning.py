@@ -14,10 +14,9 @@ from augmented_dml._core.scores import PARTIALLING_OUT, Score
 from augmented_dml._engine.fit import Specification, fit_model
 from augmented_dml._nuisance.estimators import Estimator, draw_seed, seeded, weight_keyword
 from augmented_dml._nuisance.folds import draw_folds
-from augmented_dml._nuisance.learners import Learner, Learners
+from augmented_dml._nuisance.learners import Learner, Learners, side_by_side
 from augmented_dml._nuisance.twins import as_regressor
 from augmented_dml.doubleml import _host
-from augmented_dml.doubleml._learners import ROLES
 
 # Tunes one named learner on a target; returns the host's result and the best parameters.
 Tuner = Callable[[str, Estimator, Array], tuple[Any, Any]]
@@ -114,25 +113,34 @@ def tune_in_turn(
     data: Data,
     score: Score,
     given: dict[str, Estimator],
+    of_m: list[str],
     *,
     g_is_l: bool,
     g_folds: int,
 ) -> dict[str, tuple[Any, Any]]:
     """Tune ℓ and m, and then g on Y − θ̂D, where θ̂ comes from those two on ``g_folds`` folds.
 
-    With no such folds, g is not tuned.
+    ``of_m`` names the columns that m predicts. With no such folds, g is not tuned.
     """
     seed = draw_seed(None)
     learners = {name: seeded(learner, seed) for name, learner in given.items()}
-    targets = {"ml_l": data.y, "ml_m": data.t[:, 0]}
+    learners |= dict.fromkeys(of_m, learners["ml_m"])
+    targets = {"ml_l": data.y, **dict(zip(of_m, data.source.T, strict=True))}
+    targets |= {} if data.z is None else {"ml_r": data.t[:, 0]}
     tuned = {name: tuner(name, learners[name], target) for name, target in targets.items()}
     if not g_folds:
         return tuned
-    l, m = (seeded(clone(learners[k]).set_params(**tuned[k][1][0]), seed) for k in targets)
-    g = as_regressor(l) if g_is_l else learners["ml_g"]
+    best = {
+        name: Learner.of(name, seeded(clone(learners[name]).set_params(**params[0]), seed))
+        for name, (_, params) in tuned.items()
+    }
+    g = as_regressor(best["ml_l"].estimators[0]) if g_is_l else learners["ml_g"]
+    roles = Learners.of(
+        side_by_side([best[name] for name in of_m]), best["ml_l"], Learner.of("ml_g", g)
+    )
     plan = Specification(
         score if score.offset == "g" else PARTIALLING_OUT,
-        Learners.of(*map(Learner.of, ROLES, (m, l, g))),
+        replace(roles, r=[] if data.z is None else [best["ml_r"]]),
         draw_folds(len(data.y), g_folds, seed, data.clusters),
     )
     theta = fit_model(data, plan).solution.theta

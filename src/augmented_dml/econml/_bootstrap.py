@@ -93,13 +93,13 @@ class UnitBootstrap(BootstrapInference):
         """Refit the estimator on each resample."""
         data = {"Y": Y, "T": T} | {
             name: options[name]
-            for name in ("X", "W", "sample_weight", "freq_weight", "sample_var")
+            for name in ("X", "W", "Z", "sample_weight", "freq_weight", "sample_var")
             if options.get(name) is not None
         }
         data = {k: v.tocsr() if sparse.issparse(v) else np.asarray(v) for k, v in data.items()}
         if options.get("groups") is None:
             units = np.arange(len(data["Y"]))
-            labels = _host.strata(estimator, data["Y"], data["T"])
+            labels = _host.strata(estimator, data["Y"], data["T"], data.get("Z"))
             strata = np.zeros_like(units) if labels is None else np.ravel(labels)
         else:
             units = cluster_codes(options["groups"])[:, 0]

@@ -1,12 +1,13 @@
-"""A fitted LinearDML as columns of a table."""
+"""A fitted LinearDML or OrthoIV as columns of a table."""
 
 from typing import Any
 
 import numpy as np
 
+from augmented_dml._core.averages import LOCAL, NAMES
 from augmented_dml._nuisance.estimators import describe
 from augmented_dml.econml import _host
-from augmented_dml.econml._linear_dml import AugmentedLinearDML
+from augmented_dml.econml._base import Augmented
 from augmented_dml.report.column import Column, Term, details, models_note
 
 
@@ -54,23 +55,29 @@ def _numbers(fit: Any, name: str, shape: tuple[int, ...]) -> Any:
 
 def _details(fit: Any) -> tuple[dict[str, str | int], list[str]]:
     """The column's lower part, and its notes."""
-    name, splits = type(fit).__name__, len(fit.models_y)
-    learners = describe(fit.models_y[0][0]), describe(fit.models_t[0][0])
-    if not isinstance(fit, AugmentedLinearDML):
+    name, splits = type(fit).__name__, len(fit.models_nuisance_)
+    is_iv = _host.has_instruments(fit)
+    estimand, role = (LOCAL, "instrument") if is_iv else (NAMES["weighted"], "treatment")
+    of_y, of_m = (describe(models[0][0]) for models in _host.first_stage_models(fit))
+    learners = of_y, of_m
+    if not isinstance(fit, Augmented):
         cached = _host.cached_values(fit)
         rows, weighted = cached and len(cached.Y), cached and cached.sample_weight is not None
-        lower = details(name, "partialling out", rows=rows, weighted=weighted, splits=splits)
-        return lower, [models_note(*learners)]
+        lower = details(
+            name, "partialling out", estimand=estimand, rows=rows, weighted=weighted, splits=splits
+        )
+        return lower, [models_note(*learners, role)]
     if fit.pool_summary_ is not None:
         learners = fit._specification([]).roles.described
     record = fit._record
     lower = details(
         name,
         fit.score_type,
+        estimand=estimand,
         rows=record.rows,
         clusters=record.clusters,
         fixed_effects=record.fixed_effects,
         weighted=record.weighted,
         splits=splits,
     )
-    return lower, [models_note(*learners), *fit.notes_]
+    return lower, [models_note(*learners, role), *fit._meaning()[1:], *fit.notes_]

@@ -9,6 +9,7 @@ import numpy as np
 
 from augmented_dml._core.aggregation import Average
 from augmented_dml._core.data import Array, Data, Indices, Predictions
+from augmented_dml._core.instruments import Diagnosis
 from augmented_dml._core.linalg import independent_columns
 from augmented_dml._core.scores import Score
 from augmented_dml._core.sensitivity import sensitivity_elements
@@ -18,16 +19,16 @@ from augmented_dml.econml import _host
 from augmented_dml.errors import DeclinedError
 
 
-class FinalStage(_host.ModelFinal):
+class FinalStage:
     """Solves the score and writes the answer into the host's final regression.
 
     The ``data`` of its methods hold Y as the host does, with a column for each outcome. For each
     outcome, ``allowances`` has the allowance and the error of each treatment's average effect.
     """
 
-    def __init__(self, final_wrapper: Any, score: Score) -> None:
-        super().__init__(final_wrapper)
-        self._score = score
+    def __init__(self, wrapper: Any, score: Score) -> None:
+        self.wrapper, self._score = wrapper, score
+        self.diagnoses: list[Diagnosis] = []
         self.coefficients: list[list[Coefficients]] = []
         self.has_lost_directions = False
         self.allowances: list[tuple[Array, Array]] = []
@@ -35,7 +36,7 @@ class FinalStage(_host.ModelFinal):
 
     def basis(self, X: Any, n: int) -> Array | None:
         """The independent columns of φ(X), or None without X. The first call fits φ."""
-        features = _host.features(self._model_final, X, n, fitting=self._kept is None)
+        features = _host.features(self.wrapper, X, n, fitting=self._kept is None)
         if self._kept is None:
             self._kept, self._expand = independent_columns(features)
         return None if X is None else features[:, self._kept]
@@ -54,7 +55,7 @@ class FinalStage(_host.ModelFinal):
 
         ``t_expand`` maps the fitted treatment columns to the host's, which have ``t_shape``.
         """
-        if self._model_final._model.cov_type == "nonrobust":
+        if _host.final_regression(self.wrapper).cov_type == "nonrobust":
             raise DeclinedError(
                 "cov_type='nonrobust' assumes that both models are right, since a wrong one makes "
                 "the errors uneven. Leave inference at 'auto'."
@@ -75,11 +76,14 @@ class FinalStage(_host.ModelFinal):
             errors = np.sqrt(np.diag(means @ average.cov @ means.T))
             self.allowances.append((average.allowance.along(means).size, errors))
             self.coefficients.append([Coefficients(s.score, s.theta, s.gamma) for s in solutions])
-        if len(outcomes) == 1 and data.t.shape[1] == 1:
-            self._model_final.sensitivity_params = _sensitivity(one, solutions, thetas[0], covs[0])
+            if data.z is not None:
+                splits = [Diagnosis.of(self._score, one, split) for split in by_split]
+                self.diagnoses.append(Diagnosis.mean(splits))
+        if len(outcomes) == 1 and data.t.shape[1] == 1 and data.z is None:
+            self.wrapper.sensitivity_params = _sensitivity(one, solutions, thetas[0], covs[0])
         expand = np.kron(t_expand, self._expand)
         _host.store_coefficients(
-            self._model_final,
+            self.wrapper,
             np.array([expand @ theta for theta in thetas]),
             np.array([expand @ cov @ expand.T for cov in covs]),
             data.y.shape[1:],
@@ -92,9 +96,12 @@ class FinalStage(_host.ModelFinal):
 
     def residuals(
         self, data: Data, X: Any, predictions: Sequence[Predictions], split: int
-    ) -> tuple[Array, Array]:
-        """Y − ĝ − θ̂(X)·m̂ and T − m̂. Less θ̂(X) times the second, the first is Y − ĝ − θ̂(X)·T."""
-        m_hat = data.with_effects(data.t, predictions[0].m_hat)
+    ) -> tuple[Array, ...]:
+        """Y − ĝ − θ̂(X)·m̂ and T − m̂. Less θ̂(X) times the second, the first is Y − ĝ − θ̂(X)·T.
+
+        With instruments, m̂ stands for the prediction of T, and their own residual comes third.
+        """
+        m_hat = data.with_effects(data.t, predictions[0].t_hat)
         columns = [
             one.y - fits[split].g_hat(one, own) - one.interact(m_hat) @ fits[split].theta
             for one, own, fits in zip(
@@ -102,9 +109,14 @@ class FinalStage(_host.ModelFinal):
             )
         ]
         t_residual = (data.t - m_hat) @ np.linalg.pinv(self._t_expand)
-        return np.column_stack(columns).reshape(data.y.shape), t_residual.reshape(
-            -1, *self._t_shape
+        both = (
+            np.column_stack(columns).reshape(data.y.shape),
+            t_residual.reshape(-1, *self._t_shape),
         )
+        if data.z is None:
+            return both
+        z_residual = data.z - data.with_effects(data.z, predictions[0].m_hat)
+        return *both, z_residual[:, 0] if not self._t_shape and data.z.shape[1] == 1 else z_residual
 
     def _by_outcome(self, data: Data, X: Any) -> list[Data]:
         n, variances = len(data.y), data.within_variance
@@ -117,6 +129,22 @@ class FinalStage(_host.ModelFinal):
             )
             for j, y in enumerate(data.y.reshape(n, -1).T)
         ]
+
+
+class LinearFinalStage(FinalStage, _host.ModelFinal):
+    """That of ``LinearDML``."""
+
+    def __init__(self, wrapper: Any, score: Score) -> None:
+        _host.ModelFinal.__init__(self, wrapper)
+        FinalStage.__init__(self, self._model_final, score)
+
+
+class IVFinalStage(FinalStage, _host.IVModelFinal):
+    """That of ``OrthoIV``, which is its own wrapper."""
+
+    def __init__(self, regression: Any, featurizer: Any, has_intercept: bool, score: Score) -> None:
+        _host.IVModelFinal.__init__(self, regression, featurizer, has_intercept)
+        FinalStage.__init__(self, self, score)
 
 
 def _sensitivity(data: Data, solutions: list[Solution], theta: Array, cov: Array) -> Any:

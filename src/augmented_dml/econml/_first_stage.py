@@ -49,8 +49,8 @@ class _Chosen:
         self.best_model = _host.FirstStageWrapper(model, self.classifies)
         self.columns, self.controls = columns, controls
 
-    def score(self, X: Any, W: Any, target: Any, **options: Any) -> Any:
-        return self.score_matrix(self.controls.matrix(X, W, len(target)), target, **options)
+    def score(self, X: Any, W: Any, Target: Any, **options: Any) -> Any:
+        return self.score_matrix(self.controls.matrix(X, W, len(Target)), Target, **options)
 
     def score_matrix(self, x: Any, target: Any, **options: Any) -> Any:
         table = np.asarray(target, dtype=float).reshape(len(target), -1)[:, self.columns]
@@ -59,7 +59,7 @@ class _Chosen:
         return self.best_model.score(None, self.view(x), table, **options)
 
 
-class FoldStage(_host.ModelNuisance):
+class FoldStage:
     """One fold's fitted models, as ``models_nuisance_`` holds them."""
 
     _final: FinalStage
@@ -69,15 +69,23 @@ class FoldStage(_host.ModelNuisance):
         self, stages: Sequence[FirstStage], fold: int, t_columns: Indices, controls: Controls
     ) -> None:
         of_y = [model for stage in stages if stage.l is not None for model in stage.l.fold(fold)]
-        of_t = _Chosen(stages[0].own_m.fold(fold), t_columns, controls)
-        super().__init__(_Chosen(of_y, np.arange(len(of_y)), controls), of_t)
+        first = stages[0]
+        self._chosen = [_Chosen(of_y, np.arange(len(of_y)), controls)]
+        self._chosen.append(_Chosen((first.r or first.own_m).fold(fold), t_columns, controls))
+        if first.r is not None:
+            every = np.arange(first.own_m.values.shape[1])
+            self._chosen.append(_Chosen(first.own_m.fold(fold), every, controls))
         self._by_outcome = [stage.fold(fold) for stage in stages]
+        self._hold(*self._chosen)
 
-    def test_scores(self, x: Any, y: Array, t: Array, weights: Array | None) -> tuple[Any, Any]:
-        """The host's scores of the models of Y and T."""
-        pairs = (self._model_y, y), (self._model_t, t)
-        of_y, of_t = (model.score_matrix(x, v, sample_weight=weights) for model, v in pairs)
-        return of_y, of_t
+    def _hold(self, *models: _Chosen) -> None:
+        """Give the models of Y, T and any Z to the host's class."""
+        raise NotImplementedError
+
+    def test_scores(self, x: Any, targets: Sequence[Array], weights: Array | None) -> list[Any]:
+        """The host's scores of the models of Y, T and any Z."""
+        pairs = zip(self._chosen, targets, strict=True)
+        return [model.score_matrix(x, v, sample_weight=weights) for model, v in pairs]
 
     def followed_by(self, final: FinalStage, split: int) -> "FoldStage":
         """A copy that knows its split's final stage, without which there is no ĝ."""
@@ -86,10 +94,25 @@ class FoldStage(_host.ModelNuisance):
         return bound
 
     def predict(
-        self, Y: Any, T: Any, X: Any = None, W: Any = None, **_: Any
-    ) -> tuple[Array, Array]:
-        """The two residuals of new rows, as ``residuals_`` defines them."""
-        x = self._model_t.controls.matrix(X, W, len(Y))
-        data = Data(Y, np.reshape(T, (len(Y), -1))[:, self._model_t.columns])
+        self, Y: Any, T: Any, X: Any = None, W: Any = None, Z: Any = None, **_: Any
+    ) -> tuple[Array, ...]:
+        """The residuals of new rows, as ``residuals_`` defines them."""
+        of_t, n = self._chosen[1], len(Y)
+        x, z = of_t.controls.matrix(X, W, n), None if Z is None else np.reshape(Z, (n, -1))
+        data = Data(Y, np.reshape(T, (n, -1))[:, of_t.columns], z=z)
         predictions = [models.predict(x) for models in self._by_outcome]
         return self._final.residuals(data, X, predictions, self._split)
+
+
+class LinearFoldStage(FoldStage, _host.ModelNuisance):
+    """That of ``LinearDML``."""
+
+    def _hold(self, *models: _Chosen) -> None:
+        _host.ModelNuisance.__init__(self, *models)
+
+
+class IVFoldStage(FoldStage, _host.IVModelNuisance):
+    """That of ``OrthoIV``."""
+
+    def _hold(self, *models: _Chosen) -> None:
+        _host.IVModelNuisance.__init__(self, *models, projection=False)

@@ -3,11 +3,14 @@
 from typing import Any
 
 import numpy as np
+from econml._ortho_learner import _OrthoLearner as OrthoLearner
 from econml.dml._rlearner import _ModelFinal as ModelFinal
 from econml.dml._rlearner import _ModelNuisance as ModelNuisance
 from econml.dml.dml import _combine
 from econml.dml.dml import _FirstStageWrapper as FirstStageWrapper
 from econml.inference._bootstrap import BootstrapEstimator
+from econml.iv.dml._dml import _OrthoIVModelFinal as IVModelFinal
+from econml.iv.dml._dml import _OrthoIVNuisanceSelector as IVModelNuisance
 from econml.validate.sensitivity_analysis import SensitivityParams
 
 from augmented_dml._core.data import Array, Indices
@@ -17,17 +20,24 @@ from augmented_dml.errors import InputError
 __all__ = [
     "BootstrapEstimator",
     "FirstStageWrapper",
+    "IVModelFinal",
+    "IVModelNuisance",
     "ModelFinal",
     "ModelNuisance",
+    "OrthoLearner",
     "SensitivityParams",
     "cached_values",
     "check_fitted",
     "control_shapes",
     "controls",
     "encode",
+    "encode_instruments",
     "encode_outcome",
     "features",
+    "final_regression",
+    "first_stage_models",
     "has_features",
+    "has_instruments",
     "inference",
     "store_coefficients",
     "strata",
@@ -56,6 +66,21 @@ def has_features(estimator: Any) -> bool:
     return estimator._d_x is not None
 
 
+def has_instruments(estimator: Any) -> bool:
+    """Whether it is an ``OrthoIV``."""
+    return hasattr(estimator, "model_z_xw")
+
+
+def first_stage_models(estimator: Any) -> tuple[Any, Any]:
+    """The fitted models of Y and of m, by split and by fold."""
+    if not has_instruments(estimator):
+        return estimator.models_y, estimator.models_t
+    return (
+        estimator.models_y_xw,
+        estimator.models_t_xwz if estimator.projection else estimator.models_z_xw,
+    )
+
+
 def inference(estimator: Any) -> Any:
     """The fit's inference object, or None."""
     return estimator._inference
@@ -82,6 +107,13 @@ def encode_outcome(estimator: Any, Y: Any) -> Array:
     return np.asarray(Y, dtype=float)
 
 
+def encode_instruments(estimator: Any, Z: Any) -> Array:
+    """The instruments as numbers, in the shape of the host's residuals."""
+    if estimator.discrete_instrument:
+        Z = estimator.z_transformer.transform(np.reshape(Z, (-1, 1)))
+    return np.asarray(Z, dtype=float)
+
+
 def treatment_columns(estimator: Any, t: Array, *, warn: bool = True) -> tuple[Indices, Array]:
     """The columns of an (n, q) treatment to fit, and the map back to all their coefficients.
 
@@ -98,9 +130,15 @@ def features(final_wrapper: Any, X: Any, n: int, *, fitting: bool) -> Array:
     return np.asarray(final_wrapper._combine(X, np.ones(n), fitting=fitting), dtype=float)
 
 
-def strata(estimator: Any, Y: Any, T: Any) -> Any:
+def strata(estimator: Any, Y: Any, T: Any, Z: Any) -> Any:
     """The levels of whatever is discrete, or None."""
-    return estimator._strata(Y, T)
+    return estimator._strata(Y, T, Z=Z)
+
+
+def final_regression(final_wrapper: Any) -> Any:
+    """The linear model inside what combines φ(X) with the treatment."""
+    is_iv = isinstance(final_wrapper, IVModelFinal)
+    return final_wrapper._model_final if is_iv else final_wrapper._model
 
 
 def store_coefficients(
@@ -111,7 +149,7 @@ def store_coefficients(
     ``theta`` is (outcomes, k) and ``cov`` is (outcomes, k, k).
     """
     final_wrapper._d_y, final_wrapper._d_t, final_wrapper._intercept = y_shape, t_shape, None
-    regression = final_wrapper._model
+    regression = final_regression(final_wrapper)
     regression._n_out = len(theta) if y_shape else 0
     regression._param = theta.T if y_shape else theta[0]
     regression._param_var = cov if y_shape else cov[0]

@@ -83,10 +83,20 @@ def read_counts(freq_weight: Any, n: int) -> Array | None:
     return counts
 
 
+def whole_weights(arrays: dict[str, Any]) -> Array | None:
+    """The product of the two kinds of weight among the arguments of ``fit``."""
+    given = [
+        np.ravel(arrays[name])
+        for name in ("sample_weight", "freq_weight")
+        if arrays[name] is not None
+    ]
+    return np.prod(given, axis=0, dtype=float) if given else None
+
+
 def fingerprint(data: Data) -> bytes:
     """A digest by which the audit knows the data that a fit has seen."""
     digest = hashlib.sha256()
     x = data.x.data if sparse.issparse(data.x) else data.x
-    for values in (data.y, data.t, x, data.w.round(6)):
+    for values in (data.y, data.t, x, data.w.round(6), *([] if data.z is None else [data.z])):
         digest.update(np.ascontiguousarray(values, dtype=float).data)
     return digest.digest()

@@ -22,7 +22,9 @@ from augmented_dml.econml import _host
 from augmented_dml.errors import DeclinedError, InputError
 
 
-def draw_folds(estimator: Any, rng: Any, Y: Any, T: Any, X: Any, W: Any, groups: Any) -> Folds:
+def draw_folds(
+    estimator: Any, rng: Any, Y: Any, T: Any, X: Any, W: Any, groups: Any, Z: Any = None
+) -> Folds:
     """The next folds that the host would draw from ``rng``.
 
     The host's own routine also fits models, and checks its folds in more than linear time.
@@ -30,7 +32,7 @@ def draw_folds(estimator: Any, rng: Any, Y: Any, T: Any, X: Any, W: Any, groups:
     n, cv = len(Y), estimator.cv
     if isinstance(cv, Integral) and int(cv) == 1:
         return [(np.arange(n), np.arange(n))]
-    strata = _host.strata(estimator, Y, T)
+    strata = _host.strata(estimator, Y, T, Z)
     if cv is None or isinstance(cv, Integral):
         kind = getattr(
             selection,
@@ -55,21 +57,20 @@ def learners(model: Any, score: Score, seed: int) -> Learners:
             return library(seed)
         return _candidates(name, option, discrete=discrete, seed=seed)
 
-    m = role("model_t", discrete=model.discrete_treatment)
-    l = role("model_y", discrete=model.discrete_outcome)
+    given, roles = model._ROLES, {}
+    for key, (name, flag) in given.items():
+        roles[key] = role(name, discrete=getattr(model, flag))
+        if not getattr(model, flag) and any(learner.classifies for learner in roles[key]):
+            raise InputError(f"{name} is a classifier. Set {flag}=True, or use a regressor.")
+    m, l = roles["m"], roles["l"]
     g = []
     if model.model_g is not None:
         g = [replace(each, is_for_g=True) for each in role("model_g", discrete=False)]
     elif score.fits_g:
         g = [regressor_twin(learner, seed) for learner in l]
-    for found, discrete, remedy in (
-        (m, model.discrete_treatment, "Set discrete_treatment=True, or use a regressor."),
-        (l, model.discrete_outcome, "Set discrete_outcome=True, or use a regressor."),
-        (g * (model.model_g is not None), False, "It is fitted to Y − θT, so use a regressor."),
-    ):
-        if not discrete and any(learner.classifies for learner in found):
-            raise InputError(f"{found[0].name} is a classifier. {remedy}")
-    return Learners.for_host(m, l, g)
+    if model.model_g is not None and any(learner.classifies for learner in g):
+        raise InputError("model_g is a classifier. It is fitted to Y − θT, so use a regressor.")
+    return replace(Learners.for_host(m, l, g), r=roles.get("r", ()))
 
 
 def _is_auto(option: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Reads a fitted LinearDML, stock or ours, without changing it."""
+"""Reads a fitted LinearDML or OrthoIV, stock or ours, without changing it."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,12 +19,12 @@ from augmented_dml._nuisance.folds import unpack_folds
 from augmented_dml._nuisance.learners import Learner, Learners, OutOfFold
 from augmented_dml._tables.beside import read_factors
 from augmented_dml.econml import _host
+from augmented_dml.econml._base import Augmented
 from augmented_dml.econml._inputs import Controls, fingerprint
-from augmented_dml.econml._linear_dml import AugmentedLinearDML
-from augmented_dml.econml._recover import OTHER_DATA, Arguments, recover
+from augmented_dml.econml._recover import OTHER_DATA, Arguments, recover, recover_instrumental
 from augmented_dml.errors import InputError
 
-_KEYS = ("Y", "T", "X", "W", "groups", "sample_weight", "fixed_effects")
+_KEYS = ("Y", "T", "X", "W", "Z", "groups", "sample_weight", "fixed_effects")
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,11 @@ def read_linear_dml(
     _host.check_fitted(fit)
     if unknown := given.keys() - _KEYS:
         raise TypeError(f"Unexpected keyword argument {min(unknown)!r}.")
-    ours = isinstance(fit, AugmentedLinearDML) and not fit._delegates
+    ours = isinstance(fit, Augmented) and not fit._delegates
     read = _read(fit, given)
-    fits, own, notes = (
-        _our_fits(fit, read, n_jobs) if ours else _hosts_fits(fit, read, seed, n_jobs)
-    )
+    hosts = _hosts_fits if read.data.z is None else _hosts_instrumental_fits
+    fits, own, notes = _our_fits(fit, read, n_jobs) if ours else hosts(fit, read, seed, n_jobs)
+    is_seeded = read.data.z is not None or (ours and fit.random_state is not None)
     coef = np.atleast_2d(fit.model_final_.coef_)
     cov = np.reshape(fit.model_final_._param_var, (len(coef), coef.shape[1], -1))
     if read.data.basis is not None:
@@ -69,8 +69,11 @@ def read_linear_dml(
             reported=(float(a @ coef[i]), float(np.sqrt(a @ cov[i] @ a))),
             intended=replace(read.absorbed, y=fits[i].data.y),
             ignores_clusters=not (ours and fit._record.clusters),
-            unseeded=[] if ours and fit.random_state is not None else _unseeded(fit, ours=ours),
+            unseeded=[] if is_seeded else _unseeded(fit, ours=ours),
             notes=notes,
+            instruments=[]
+            if read.data.z is None
+            else [f"Z{c}" for c in range(read.data.z.shape[1])],
         )
         for i, outcome in enumerate(fit.cate_output_names())
         for j, treatment in enumerate(treatments)
@@ -85,8 +88,14 @@ def _read(fit: Any, given: dict[str, Any]) -> _Read:
         given = {key: getattr(cached, key, None) for key in _KEYS} | kept | given
     if cached is not None and cached.freq_weight is not None:
         raise InputError("A fit on aggregated rows cannot be audited. Audit a fit on the raw rows.")
-    if given.get("Y") is None or given.get("T") is None:
-        raise InputError("LinearDML keeps no data. Run: audit(fit, Y=Y, T=T, X=X, W=W)")
+    is_iv = _host.has_instruments(fit)
+    if given.get("Y") is None or given.get("T") is None or is_iv != (given.get("Z") is not None):
+        call = f"audit(fit, Y=Y, T=T, {'Z=Z, ' * is_iv}X=X, W=W)"
+        raise InputError(f"{'OrthoIV' if is_iv else 'LinearDML'} keeps no data. Run: {call}")
+    if is_iv and fit.projection:
+        raise InputError(
+            "An instrument that was learnt cannot be audited. Fit with projection=False."
+        )
     raw = Arguments.of(given)
     n = len(raw.Y)
     shapes = [None if block is None else block.shape[1:] for block in (raw.X, raw.W)]
@@ -97,7 +106,8 @@ def _read(fit: Any, given: dict[str, Any]) -> _Read:
     controls = record.controls if record else Controls.of(given.get("X"), given.get("W"))
     names = [f"{k}{j}" for k, shape in zip("XW", shapes, strict=True) for j in range(*shape or [0])]
     y, t = _host.encode(fit, raw.Y, raw.T)
-    features = _host.features(fit.rlearner_model_final_, raw.X, n, fitting=False)
+    final = fit.ortho_learner_model_final_ if is_iv else fit.rlearner_model_final_
+    features = _host.features(final, raw.X, n, fitting=False)
     columns, expand = independent_columns(features, warn=False)
     t_kept, t_expand = _host.treatment_columns(fit, t.reshape(n, -1), warn=False)
     data = Data(
@@ -108,6 +118,7 @@ def _read(fit: Any, given: dict[str, Any]) -> _Read:
         None if raw.sample_weight is None else normalise_weights(raw.sample_weight, n),
         None if raw.groups is None else cluster_codes(raw.groups),
         layout=controls.layout or Layout(tuple(names), from_host=True),
+        z=_host.encode_instruments(fit, raw.Z).reshape(n, -1) if is_iv else None,
     )
     absorbed = absorb(data, read_factors(given.get("fixed_effects"), n), raw.groups)
     data = replace(data, clusters=absorbed.clusters)
@@ -147,6 +158,27 @@ def _hosts_fits(
             for y, l_hat in zip(read.data.y.T, found.l_hat.T, strict=True):
                 shared.fitter.remember(l, y, l_hat)
     return fits, plan.own, found.notes
+
+
+def _hosts_instrumental_fits(
+    fit: Any, read: _Read, seed: int, n_jobs: int | None
+) -> tuple[list[Fit], Learners, list[str]]:
+    names, data = ("z_xw", "y_xw", "t_xw"), read.data
+    m, l, r = (
+        Learner.of(f"model_{k}", seeded(getattr(fit, f"models_{k}")[0][0], seed)) for k in names
+    )
+    folds, left, notes = recover_instrumental(fit, read.arguments, data, read.expand, seed)
+    plan = Specification(PARTIALLING_OUT, Learners([m], [l], r=[r]), folds)
+    shared = fit_model(data, plan, n_jobs=n_jobs)
+    fits = [shared.refit(y) for y in data.y.T]
+    if left is not None:
+        of_z, of_t = (
+            [OutOfFold(data.source - left[2])],
+            [OutOfFold(data.t - left[1][:, read.t_kept])],
+        )
+        given = (Learners(of_z, [OutOfFold(v[:, None])], r=of_t) for v in (data.y - left[0]).T)
+        fits = [each.refit(learners=own) for each, own in zip(fits, given, strict=True)]
+    return fits, plan.own, notes
 
 
 def _unseeded(fit: Any, *, ours: bool) -> list[Learner]:

@@ -1,4 +1,4 @@
-"""A stock LinearDML keeps neither its folds nor its predictions. This finds them again."""
+"""A stock estimator keeps neither its folds nor its predictions. This finds them again."""
 
 import copy
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from augmented_dml.errors import InputError
 OTHER_DATA = (
     "These data do not reproduce the fit. Give exactly what fit got, in the same order: "
     "audit(fit, Y=Y, T=T, X=X, W=W, groups=groups, sample_weight=sample_weight), "
-    "with any fixed_effects"
+    "with any Z and fixed_effects"
 )
 
 
@@ -36,6 +36,7 @@ class Arguments(NamedTuple):
     W: Any
     groups: Any
     sample_weight: Any
+    Z: Any
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> "Arguments":
@@ -62,7 +63,7 @@ def recover(
     n = len(raw.Y)
     x = _host.controls(raw.X, raw.W, n)
     theta = np.atleast_2d(fit.model_final_.coef_) @ np.linalg.pinv(expand).T
-    for splits in _replays(fit, raw):
+    for splits in replays(fit, raw):
         l_hat, m_hat = (_predict(fit, models, splits, x) for models in (fit.models_y, fit.models_t))
         if _reproduces(theta, data, l_hat, m_hat[:, t_kept]):
             return Recovered(splits[0], l_hat, m_hat[:, t_kept], True, [])
@@ -76,7 +77,7 @@ def recover(
     return Recovered(folds, None, None, False, [note])
 
 
-def _replays(fit: Any, raw: Arguments) -> Iterator[list[Folds]]:
+def replays(fit: Any, raw: Arguments) -> Iterator[list[Folds]]:
     """The folds that the seed gives, with the groups and without: the fit may have had none."""
     if getattr(fit.cv, "shuffle", False) and fit.cv.random_state is None:
         return
@@ -85,14 +86,51 @@ def _replays(fit: Any, raw: Arguments) -> Iterator[list[Folds]]:
         stand_in.cv = copy.deepcopy(fit.cv)
         rng = check_random_state(copy.deepcopy(fit.random_state or 0))
         try:
-            splits = [_options.draw_folds(stand_in, rng, *raw[:4], groups) for _ in fit.models_y]
+            splits = [
+                _options.draw_folds(stand_in, rng, *raw[:4], groups, raw.Z)
+                for _ in fit.models_nuisance_
+            ]
         except (TypeError, ValueError, IndexError):
             # The splitter rejects these groups, or their absence.
             continue
         if sum(len(test) for _, test in splits[0]) < len(raw.Y):
             raise InputError("The fit's folds leave rows untested. Audit a fit with cv=5.")
-        if len(splits[0]) == len(fit.models_y[0]):
+        if len(splits[0]) == len(fit.models_nuisance_[0]):
             yield splits
+
+
+def recover_instrumental(
+    fit: Any, raw: Arguments, data: Data, expand: Array, seed: int
+) -> tuple[Folds, list[Array] | None, list[str]]:
+    """An ``OrthoIV``'s folds, its residuals of Y, T and Z if they can be had, and any note."""
+    n, z = len(raw.Y), _host.encode_instruments(fit, raw.Z)
+    columns = dict(zip("YTXWZ", (*_host.encode(fit, raw.Y, raw.T), raw.X, raw.W, z), strict=True))
+    theta = np.atleast_2d(fit.model_final_.coef_) @ np.linalg.pinv(expand).T
+
+    def residuals(models: list[Any], folds: Folds) -> list[Array]:
+        parts = [
+            model.predict(**{k: v if v is None else v[test] for k, v in columns.items()})
+            for model, (_, test) in zip(models, folds, strict=True)
+        ]
+        order = np.argsort(np.concatenate([test for _, test in folds]))
+        return [np.concatenate(each)[order].reshape(n, -1) for each in zip(*parts, strict=True)]
+
+    for splits in replays(fit, raw):
+        by_split = zip(*map(residuals, fit.models_nuisance_, splits), strict=True)
+        y, t, left = (
+            (np.median if fit.mc_agg == "median" else np.mean)(v, axis=0) for v in by_split
+        )
+        if t.shape == data.t.shape and _reproduces(
+            theta, data, data.y - y, data.source - left, data.t - t
+        ):
+            return splits[0], [y, t, left], []
+    if isinstance(fit.random_state, int) and isinstance(fit.cv, int):
+        raise InputError(OTHER_DATA)
+    folds = draw_folds(n, max(len(fit.models_nuisance_[0]), 2), seed, data.clusters)
+    if (cached := _host.cached_values(fit)) is not None and len(cached.Y) == n:
+        note = "The fit's folds are unknown, so the challenger has its own."
+        return folds, [left.reshape(n, -1) for left in cached.nuisances], [note]
+    return folds, None, ["The fit's folds are unknown. Its learners were refitted on new folds."]
 
 
 def _predict(fit: Any, models: list[list[Any]], splits: list[Folds], x: Any) -> Array:
@@ -105,10 +143,12 @@ def _predict(fit: Any, models: list[list[Any]], splits: list[Folds], x: Any) -> 
     return np.median(by_split, axis=0) if fit.mc_agg == "median" else np.mean(by_split, axis=0)
 
 
-def _reproduces(theta: Array, data: Data, l_hat: Array, m_hat: Array) -> bool:
+def _reproduces(
+    theta: Array, data: Data, l_hat: Array, m_hat: Array, r_hat: Array | None = None
+) -> bool:
     for reported, y, own in zip(theta, data.y.T, l_hat.T, strict=True):
         one = replace(data, y=y, clusters=None)
-        solution = solve(PARTIALLING_OUT, one, Predictions.of(m_hat, own))
+        solution = solve(PARTIALLING_OUT, one, replace(Predictions.of(m_hat, own), r_hat=r_hat))
         if (np.abs(reported - solution.theta) > 1e-6 * solution.se).any():
             return False
     return True

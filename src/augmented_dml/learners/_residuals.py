@@ -104,8 +104,11 @@ class ResidualLearner(BaseEstimator):
         self._seed = integer_seed(copy.deepcopy(self.random_state))
         data = {"Y": Y, "T": T, "X": X, "W": W, "groups": groups}
         analysis, *others = read_fit(fit, data, seed=self._seed, n_jobs=self.n_jobs)
-        if not isinstance(analysis, Analysis):
-            raise InputError("from_fit needs a partially linear fit. Call fit(y, t, x) instead.")
+        if not isinstance(analysis, Analysis) or analysis.instruments:
+            raise InputError(
+                "from_fit needs a partially linear fit without instruments. Call fit(y, t, x) "
+                "instead."
+            )
         source, plan = analysis.fit, analysis.fit.specification
         if others or source.data.weights is not None:
             raise InputError("from_fit needs a fit with one treatment, one outcome and no weights.")

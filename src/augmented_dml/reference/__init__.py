@@ -21,15 +21,18 @@ from augmented_dml.reference._formulas import (
     robinson,
     z_estimator,
 )
+from augmented_dml.reference._instruments import InstrumentalFit, anderson_rubin, instrumental
 
 __all__ = [
     "BiasTerms",
     "CrossFit",
     "Estimate",
+    "InstrumentalFit",
     "OnFeatures",
     "adml",
     "aipw",
     "alignment",
+    "anderson_rubin",
     "att",
     "average",
     "bias_terms",
@@ -38,6 +41,7 @@ __all__ = [
     "dml",
     "fwl",
     "g_mode",
+    "instrumental",
     "robinson",
     "within",
     "z_estimator",

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
@@ -29,14 +30,19 @@ def draw_coefficients(columns: Mapping[str, Column], ax: Axes | None = None) -> 
             sharing.setdefault(term.name, []).append(title)
     rows = {name: row for row, name in enumerate(sharing)}
     step = 0.8 / max(map(len, sharing.values()))
-    handles = []
+    handles, terms = [], [term for column in columns.values() for term in column.terms]
+    finite = [v for t in terms for v in (0, t.coef, t.lower, t.upper) if np.isfinite(v)]
+    # An interval without end runs off the picture.
+    reach = min(finite) - np.ptp(finite) / 2, max(finite) + np.ptp(finite) / 2
+    if np.isinf([(term.lower, term.upper) for term in terms]).any():
+        ax.set_xlim(reach)
     for (title, column), marker, colour in zip(columns.items(), cycle("osD^vP<>"), cycle(_COLOURS)):
         at = [
             rows[t.name] + step * (sharing[t.name].index(title) - (len(sharing[t.name]) - 1) / 2)
             for t in column.terms
         ]
         _, coef, _, _, lower, upper = zip(*column.terms, strict=True)
-        ax.hlines(at, lower, upper, color=colour, linewidth=1.4)
+        ax.hlines(at, np.clip(lower, *reach), np.clip(upper, *reach), color=colour, linewidth=1.4)
         handles += ax.plot(coef, at, marker, color=colour, markersize=5)
     ax.axvline(0, color="0.6", linewidth=0.8, zorder=0)
     ax.set_yticks(range(len(rows)), [literal(name) for name in rows])

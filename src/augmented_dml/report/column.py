@@ -36,11 +36,11 @@ class Column:
     notes: Sequence[str] = ()
 
 
-def models_note(outcome: str, treatment: str) -> str:
+def models_note(outcome: str, treatment: str, role: str = "treatment") -> str:
     """The learners, whose names are too long for a column."""
     if outcome == treatment:
         return f"Both models: {outcome}."
-    return f"Outcome model: {outcome}; treatment model: {treatment}."
+    return f"Outcome model: {outcome}; {role} model: {treatment}."
 
 
 def details(
@@ -60,6 +60,7 @@ def details(
         "Score": score,
         "Estimand": estimand,
         "Fixed effects": ", ".join(fixed_effects),
+        "Instruments": "",
         "Weighted": UNKNOWN if weighted is None else "yes" * weighted,
         "Splits": splits,
         "Clusters": clusters[0] if len(clusters) == 1 else " by ".join(f"{c:,}" for c in clusters),

@@ -23,6 +23,8 @@ _MEASURES = {
     "a few rows carry the variance": "effective rows",
     "the response bends": "p-value",
     "the effect varies": "p-value",
+    "weak instruments": "first-stage F",
+    "the instruments disagree": "p-value",
     "negative weights": "their size",
     "unseeded learners": "move in standard errors",
 }
@@ -75,12 +77,14 @@ def headline(effect: EffectAudit) -> list[str]:
     beaten = [f"{m.model} model, mostly along {m.control}" for m in effect.models if m.beaten]
     if beaten:
         sentences.append(f"The challenger beats your {', and your '.join(beaten)}.")
+    if effect.models[0].model == "instrument":
+        sentences.append("The audit cannot test the exclusion restriction.")
     return sentences
 
 
 def advice(effect: EffectAudit) -> str:
     """What the next step's code is for."""
-    if effect.verdict == "no sensitivity found" and not effect.findings:
+    if effect.next_step.endswith("sensitivity())"):
         return "Next, bound what an unmeasured confounder could do."
     then = ", and act on the findings" * bool(effect.findings)
     return f"Next, report the challenger's estimate beside yours{then}."
@@ -113,7 +117,7 @@ def _setup(effect: EffectAudit, seed: int, versions: dict[str, str], *, detail: 
         ),
         ("Estimator", f"{setup.estimator} ({setup.origin}), {setup.score}"),
         ("Estimand", setup.estimand),
-        ("Treatment learner", setup.treatment_learner),
+        (f"{effect.models[0].model.capitalize()} learner", setup.treatment_learner),
         ("Outcome learner", setup.outcome_learner),
         ("Rows", f"{setup.rows:,}{', weighted' if setup.weighted else ''}, in {setup.folds} folds"),
         ("Clusters", " by ".join(f"{count:,}" for count in setup.clusters) or "none"),
@@ -141,7 +145,7 @@ def _columns(effect: EffectAudit) -> Section:
 
 
 def _cells(effect: EffectAudit) -> Section:
-    labels = "Your treatment model", "Challenger's treatment model"
+    labels = (f"{whose} {effect.models[0].model} model" for whose in ("Your", "Challenger's"))
     return Section(
         "Which model moves it",
         "Estimates under your score, with each pairing of models.",

@@ -91,7 +91,7 @@ class ModelCheck:
     the two models' predictions, and ``bins`` run along it.
     """
 
-    model: Literal["treatment", "outcome"]
+    model: Literal["treatment", "instrument", "outcome"]
     rmse: float
     challenger_rmse: float
     z: float

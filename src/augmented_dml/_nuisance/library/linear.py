@@ -29,6 +29,7 @@ class SparseLinear(FeatureRidge):
     def _fit(self, x: Array, y: Array, w: Array, rng: np.random.RandomState, groups: Any) -> None:
         n, p = x.shape
         centre = w @ x / n
+        self._mark_tails(x)
         x, y = (x - centre) * np.sqrt(w)[:, None], y * np.sqrt(w)
         depth = 1e-3 if n > 2 * p else 3e-2
         alphas = max(np.abs(x.T @ y).max() / n, 1e-12) * np.geomspace(1, depth, _PENALTIES)

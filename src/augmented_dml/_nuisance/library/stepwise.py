@@ -23,8 +23,6 @@ _MAX_CONTROLS = 20
 _MAX_TERMS = 50
 _MAX_PARENTS = 24
 _MAX_FACTORS = 3
-# Past the training range, by more than this share of it, a control is held constant.
-_EXTRAPOLATION = 0.25
 # A term that lives on fewer effective rows than this fits outliers.
 _MIN_SUPPORT = 3.0
 
@@ -44,7 +42,7 @@ class Stepwise(FeatureRidge):
         found = choose_terms(x[rows], y[rows], w[rows])
         if len(rows) < len(y):
             terms = _polished([(), *found.terms], np.asfortranarray(x), y, np.sqrt(w), 0.0)[1]
-            found = replace(found, terms=terms[1:], bounds=_bounds(x))
+            found = replace(found, terms=terms[1:])
         self.blocks_, self.penalties_ = [found], 0.0
         self._refit(x, y, w)
 
@@ -61,12 +59,7 @@ def choose_terms(x: Array, y: Array, w: Array) -> Terms:
     # Two steps that nearly coincide hold each other in place, so one step is tried for both.
     starts = dict.fromkeys(map(tuple, (search.terms, merged(search.terms, x))))
     fits = [_polished(with_their_parts([*t]), x, y, root, search.price(False)) for t in starts]
-    return Terms(min(fits, key=lambda fit: fit[0])[1][1:], columns, _bounds(x))
-
-
-def _bounds(x: Array) -> tuple[Array, Array]:
-    margin = _EXTRAPOLATION * np.ptp(x, axis=0)
-    return x.min(axis=0) - margin, x.max(axis=0) + margin
+    return Terms(min(fits, key=lambda fit: fit[0])[1][1:], columns)
 
 
 class _Search:

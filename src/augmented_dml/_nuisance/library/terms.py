@@ -48,11 +48,10 @@ Term = tuple[Factor, ...]
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """A block of terms in some ``columns``, which are held within ``bounds``."""
+    """A block of terms in some ``columns``."""
 
     terms: list[Term]
     columns: Indices
-    bounds: tuple[Array, Array]
 
     @property
     def jumps(self) -> bool:
@@ -60,7 +59,7 @@ class Terms:
         return bool(steps(self.terms))
 
     def __call__(self, x: Array) -> Array:
-        return evaluate(self.terms, x[:, self.columns].clip(*self.bounds))
+        return evaluate(self.terms, x[:, self.columns])
 
 
 def evaluate(terms: list[Term], x: Array) -> Array:
