@@ -86,7 +86,7 @@ def main() -> int:
             print(*rows[-1], sep=" | ", flush=True)
 
     if not settings.environments:
-        header = ["environment", "Python", *SHOWN, "our tests", "DoubleML's PLR tests"]
+        header = ["environment", "Python", *SHOWN, "our tests", "DoubleML's own tests"]
         table = "\n".join(
             f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)
         )

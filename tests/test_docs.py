@@ -26,8 +26,23 @@ PUBLIC = [
 
 def blocks(page):
     """Each fenced block's language and text, with the output shown right under it, if any."""
-    pattern = r"(?ms)^```(python|console)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?"
+    pattern = r"(?ms)^```(python|console)\n(.*?)^```\n(?:\n```(text|about)\n(.*?)^```)?"
     return re.findall(pattern, page.read_text("utf-8"))
+
+
+def assert_about(shown, printed):
+    """Each shown line is printed, in order, with numbers that another version may move a little."""
+    number = r"-?\d+\.\d+"
+    lines = iter(printed.splitlines())
+    for line in shown.splitlines():
+        words = re.sub(number, "#", line).split()
+        found = next((own for own in lines if re.sub(number, "#", own).split() == words), None)
+        assert found is not None, f"{line!r} is not in:\n{printed}"
+        for expected, actual in zip(
+            *(re.findall(number, text) for text in (line, found)), strict=True
+        ):
+            last_digit = 10.0 ** -len(expected.partition(".")[2])
+            assert float(actual) == pytest.approx(float(expected), rel=0.15, abs=1.01 * last_digit)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
@@ -35,13 +50,16 @@ def test_snippets_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsy
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
     namespace = {}
-    for language, code, shown in blocks(page):
+    for language, code, kind, shown in blocks(page):
         if language == "python":
             exec(code, namespace)
             printed = capsys.readouterr().out
         else:
             printed = subprocess.check_output(code, shell=True, text=True)
-        assert " ".join(shown.split()) in " ".join(printed.split())
+        if kind == "about":
+            assert_about(shown, printed)
+        else:
+            assert " ".join(shown.split()) in " ".join(printed.split())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

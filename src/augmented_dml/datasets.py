@@ -68,7 +68,13 @@ class Sample:
 
 
 def polynomial(degree: int) -> Pipeline:
-    """Least squares on all monomials up to ``degree``; degree 3 is right for most g here."""
+    """Least squares on all monomials up to ``degree``; degree 3 is right for most g here.
+
+    Parameters
+    ----------
+    degree : int
+        The highest total power.
+    """
     return make_pipeline(PolynomialFeatures(degree, include_bias=False), LinearRegression())
 
 
@@ -94,14 +100,34 @@ def _quadratic_g(x: Array) -> Array:
 
 
 def make_paper(n: int = 10_000, *, theta: float = 0.5, random_state: Seed = None) -> Sample:
-    """Appendix H of Valentin et al.: a bimodal X, m = −exp(X) and g = −X + X² + X³."""
+    """Appendix H of Valentin et al.: a bimodal X, m = −exp(X) and g = −X + X² + X³.
+
+    Parameters
+    ----------
+    n : int
+        How many rows.
+    theta : float
+        The true effect.
+    random_state : int or Generator, optional
+        The seed.
+    """
     rng = np.random.default_rng(random_state)
     x = rng.normal(np.where(np.arange(n) < n // 2, -2.0, 2.0))
     return _continuous(rng, x[:, None], -np.exp(x), -x + x**2 + x**3, theta)
 
 
 def make_linear(n: int = 1000, *, theta: float = 0.5, random_state: Seed = None) -> Sample:
-    """Ten controls, linear m and g, and an outcome with noise of standard deviation 3."""
+    """Ten controls, linear m and g, and an outcome with noise of standard deviation 3.
+
+    Parameters
+    ----------
+    n : int
+        How many rows.
+    theta : float
+        The true effect.
+    random_state : int or Generator, optional
+        The seed.
+    """
     rng = np.random.default_rng(random_state)
     x = rng.normal(size=(n, 10))
     slopes = 1 / np.arange(1, 11)
@@ -109,14 +135,34 @@ def make_linear(n: int = 1000, *, theta: float = 0.5, random_state: Seed = None)
 
 
 def make_smooth(n: int = 2000, *, theta: float = 0.5, random_state: Seed = None) -> Sample:
-    """Five controls, a bent m, a quadratic g, and noise that grows with the first control."""
+    """Five controls, a bent m, a quadratic g, and noise that grows with the first control.
+
+    Parameters
+    ----------
+    n : int
+        How many rows.
+    theta : float
+        The true effect.
+    random_state : int or Generator, optional
+        The seed.
+    """
     rng = np.random.default_rng(random_state)
     x = rng.normal(size=(n, 5))
     return _continuous(rng, x, _bent_m(x), _quadratic_g(x), theta, 0.5 + 0.5 * np.abs(x[:, 0]))
 
 
 def make_steps(n: int = 2000, *, theta: float = 0.5, random_state: Seed = None) -> Sample:
-    """Five controls; m and g are step functions with the same thresholds."""
+    """Five controls; m and g are step functions with the same thresholds.
+
+    Parameters
+    ----------
+    n : int
+        How many rows.
+    theta : float
+        The true effect.
+    random_state : int or Generator, optional
+        The seed.
+    """
     rng = np.random.default_rng(random_state)
     x = rng.uniform(-2, 2, size=(n, 5))
     steps = np.column_stack([x[:, 0] > 0.3, x[:, 1] > -0.8, (x[:, 2] > 0) & (x[:, 3] < 0.9)])
@@ -126,7 +172,19 @@ def make_steps(n: int = 2000, *, theta: float = 0.5, random_state: Seed = None) 
 def make_sparse(
     n: int = 500, *, controls: int = 100, theta: float = 0.5, random_state: Seed = None
 ) -> Sample:
-    """A g that is linear in five controls, and an m that is linear in all of them."""
+    """A g that is linear in five controls, and an m that is linear in all of them.
+
+    Parameters
+    ----------
+    n : int
+        How many rows.
+    controls : int
+        How many controls.
+    theta : float
+        The true effect.
+    random_state : int or Generator, optional
+        The seed.
+    """
     rng = np.random.default_rng(random_state)
     x = rng.normal(size=(n, controls))
     m = 2 * x.sum(axis=1) / np.sqrt(controls)
@@ -134,7 +192,17 @@ def make_sparse(
 
 
 def make_binary(n: int = 2000, *, theta: float = 0.5, random_state: Seed = None) -> Sample:
-    """A binary treatment whose log odds are bent, and a quadratic g."""
+    """A binary treatment whose log odds are bent, and a quadratic g.
+
+    Parameters
+    ----------
+    n : int
+        How many rows.
+    theta : float
+        The true effect.
+    random_state : int or Generator, optional
+        The seed.
+    """
     rng = np.random.default_rng(random_state)
     x = rng.normal(size=(n, 3))
     m, g = expit(_bent_m(x) - 0.8), _quadratic_g(x)
@@ -145,7 +213,19 @@ def make_binary(n: int = 2000, *, theta: float = 0.5, random_state: Seed = None)
 def make_clustered(
     clusters: int = 50, size: int = 40, *, theta: float = 0.5, random_state: Seed = None
 ) -> Sample:
-    """A bent m and a quadratic g. Half the variance of X, U and V is shared within a cluster."""
+    """A bent m and a quadratic g. Half the variance of X, U and V is shared within a cluster.
+
+    Parameters
+    ----------
+    clusters : int
+        How many clusters.
+    size : int
+        The rows in each.
+    theta : float
+        The true effect.
+    random_state : int or Generator, optional
+        The seed.
+    """
     rng = np.random.default_rng(random_state)
     groups = np.repeat(np.arange(clusters), size)
     draws = (rng.normal(size=(clusters, 5))[groups] + rng.normal(size=(len(groups), 5))) / 2**0.5
@@ -156,7 +236,17 @@ def make_clustered(
 
 
 def make_weighted(n: int = 2000, *, theta: float = 0.5, random_state: Seed = None) -> Sample:
-    """A bent m and a quadratic g, with log-normal weights that depend on a control."""
+    """A bent m and a quadratic g, with log-normal weights that depend on a control.
+
+    Parameters
+    ----------
+    n : int
+        How many rows.
+    theta : float
+        The true effect.
+    random_state : int or Generator, optional
+        The seed.
+    """
     rng = np.random.default_rng(random_state)
     x = rng.normal(size=(n, 3))
     s = _continuous(rng, x, _bent_m(x), _quadratic_g(x), theta)
@@ -165,7 +255,15 @@ def make_weighted(n: int = 2000, *, theta: float = 0.5, random_state: Seed = Non
 
 
 def make_varying(n: int = 2000, *, random_state: Seed = None) -> Sample:
-    """A bent m and a quadratic g, with the effect 0.5 + 0.4·X₀ − 0.3·X₁."""
+    """A bent m and a quadratic g, with the effect 0.5 + 0.4·X₀ − 0.3·X₁.
+
+    Parameters
+    ----------
+    n : int
+        How many rows.
+    random_state : int or Generator, optional
+        The seed.
+    """
     rng = np.random.default_rng(random_state)
     x = rng.normal(size=(n, 3))
     s = _continuous(rng, x, _bent_m(x), _quadratic_g(x), 0.0)
@@ -185,6 +283,19 @@ def make_instrumented(
 
     g and ``m``, which is E[Z|X], are quadratic in three controls. With ``clusters``, their rows
     share part of every noise.
+
+    Parameters
+    ----------
+    n : int
+        How many rows.
+    strength : float
+        The treatment's slope on the instruments' mean.
+    instruments : int
+        How many.
+    clusters : int, optional
+        How many clusters.
+    random_state : int or Generator, optional
+        The seed.
     """
     rng = np.random.default_rng(random_state)
     groups = None if clusters is None else np.arange(n) % clusters
@@ -210,6 +321,15 @@ def make_programme(
 
     ``theta`` holds each row's effect, 2 + X₀ + X₁², and ``g`` its mean outcome untreated. With
     ``clusters``, their rows share part of X₀, of the outcome's noise and of the draw for treatment.
+
+    Parameters
+    ----------
+    n : int
+        How many rows.
+    clusters : int, optional
+        How many clusters.
+    random_state : int or Generator, optional
+        The seed.
     """
     rng = np.random.default_rng(random_state)
     groups = None if clusters is None else np.arange(n) % clusters
@@ -224,7 +344,15 @@ def make_programme(
 
 
 def curved_response(t: Array | float, x: Array) -> Array:
-    """The mean outcome of :func:`make_curved` at dose t: a parabola whose shape depends on X₂."""
+    """The mean outcome of :func:`make_curved` at dose t: a parabola whose shape depends on X₂.
+
+    Parameters
+    ----------
+    t : (n,) or float
+        The dose.
+    x : (n, controls)
+        The controls.
+    """
     level = x[:, 2] - 5
     return np.sin(x[:, 0]) + 0.5 * x[:, 1] + (0.3 + 0.1 * level) * t - (0.2 + 0.04 * level) * t**2
 
@@ -233,6 +361,13 @@ def make_curved(n: int = 5000, *, random_state: Seed = None) -> Sample:
     """A quadratic response whose shape depends on a control with the levels 1 to 9.
 
     No single number describes the effect, so ``theta`` is the mean slope at the observed doses.
+
+    Parameters
+    ----------
+    n : int
+        How many rows.
+    random_state : int or Generator, optional
+        The seed.
     """
     rng = np.random.default_rng(random_state)
     x = np.column_stack([rng.normal(size=(n, 2)), rng.integers(1, 10, size=n)])
@@ -243,7 +378,15 @@ def make_curved(n: int = 5000, *, random_state: Seed = None) -> Sample:
 
 
 def make_two_treatments(n: int = 2000, *, random_state: Seed = None) -> Sample:
-    """A binary treatment, and a continuous one that depends on it, with effects 1 and 0.5."""
+    """A binary treatment, and a continuous one that depends on it, with effects 1 and 0.5.
+
+    Parameters
+    ----------
+    n : int
+        How many rows.
+    random_state : int or Generator, optional
+        The seed.
+    """
     rng = np.random.default_rng(random_state)
     x = rng.normal(size=(n, 3))
     propensity, g = expit(np.abs(x[:, 0]) - 0.8 + x[:, 2]), _quadratic_g(x)
@@ -255,7 +398,15 @@ def make_two_treatments(n: int = 2000, *, random_state: Seed = None) -> Sample:
 
 
 def make_levels(n: int = 2000, *, random_state: Seed = None) -> Sample:
-    """A treatment with the levels 0, 1 and 2, whose effects against level 0 are 0.5 and 1.5."""
+    """A treatment with the levels 0, 1 and 2, whose effects against level 0 are 0.5 and 1.5.
+
+    Parameters
+    ----------
+    n : int
+        How many rows.
+    random_state : int or Generator, optional
+        The seed.
+    """
     rng = np.random.default_rng(random_state)
     x = rng.normal(size=(n, 3))
     odds = np.column_stack([np.zeros(n), _bent_m(x) - 0.8, np.abs(x[:, 0]) - 0.8 - x[:, 1]])
@@ -280,6 +431,10 @@ def make_panel(
 
     Parameters
     ----------
+    units, periods : int
+        How many of each.
+    random_state : int or Generator, optional
+        The seed.
     between : float
         The share of each control's variance that lies between units.
     persistence : float

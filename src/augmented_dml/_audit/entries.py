@@ -133,13 +133,15 @@ def audit_predictions(
 
     Parameters
     ----------
+    data, outcome, treatment, controls, cluster, weights, fixed_effects, **reading
+        As in :func:`estimate`.
+    tolerance, random_state, n_jobs, challenger
+        As in :func:`audit`.
     m_hat, l_hat, g_hat : column name or array
         Predictions of E[T|X], E[Y|X] and g. With ``g_hat`` the score is IV-type, and
         otherwise partialling out.
     fold : column name or array, optional
         Each row's test fold, for the challenger to share.
-
-    The other parameters are those of :func:`audit_frame`.
     """
     arguments: dict[str, Any] = {"outcome": outcome, "treatment": treatment, "controls": controls}
     arguments |= {"fixed_effects": fixed_effects}

@@ -49,7 +49,13 @@ class Audit(AuditRecord):
         return json.loads(self.to_json())
 
     def to_json(self, path: FilePath | None = None) -> str:
-        """The JSON text, also written to ``path`` if one is given."""
+        """The JSON text, also written to ``path`` if one is given.
+
+        Parameters
+        ----------
+        path : str or Path, optional
+            Where to write it. The text is returned in any case.
+        """
         headline = {
             "format_version": FORMAT_VERSION,
             "verdict": self.verdict,
@@ -62,7 +68,13 @@ class Audit(AuditRecord):
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Audit":
-        """Rebuild a result from :meth:`to_dict`."""
+        """Rebuild a result from :meth:`to_dict`.
+
+        Parameters
+        ----------
+        data : dict
+            A saved audit, of this or any earlier format.
+        """
         version = data.get("format_version") if isinstance(data, dict) else None
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise InputError(
@@ -80,7 +92,13 @@ class Audit(AuditRecord):
 
     @classmethod
     def from_json(cls, path: FilePath) -> "Audit":
-        """Load a file written by :meth:`to_json` or by ``--json``."""
+        """Load a file written by :meth:`to_json` or by ``--json``.
+
+        Parameters
+        ----------
+        path : str or Path
+            A saved audit, of this or any earlier format.
+        """
         try:
             data = json.loads(Path(path).read_bytes())
         except ValueError as error:
@@ -88,13 +106,29 @@ class Audit(AuditRecord):
         return cls.from_dict(data)
 
     def to_html(self, path: FilePath | None = None, *, detail: bool = False) -> str:
-        """One offline page, also written to ``path`` if one is given."""
+        """One offline page, also written to ``path`` if one is given.
+
+        Parameters
+        ----------
+        path : str or Path, optional
+            Where to write it. The text is returned in any case.
+        detail : bool
+            Whether to add the losses, other scores and every check.
+        """
         from augmented_dml.report.html import page
 
         return written(page(self, detail=detail), path)
 
     def to_latex(self, path: FilePath | None = None, *, detail: bool = False) -> str:
-        """The verdict and the tables, for a document that loads ``booktabs``."""
+        """The verdict and the tables, for a document that loads ``booktabs``.
+
+        Parameters
+        ----------
+        path : str or Path, optional
+            Where to write it. The text is returned in any case.
+        detail : bool
+            Whether to add the losses, other scores and every check.
+        """
         from augmented_dml.report.latex import fragment
 
         return written(fragment(self, detail=detail), path)
@@ -106,7 +140,13 @@ class Audit(AuditRecord):
         return overview(self.effects)
 
     def summary(self, *, detail: bool = False) -> str:
-        """The report as text. ``detail`` adds the losses, other scores and every check."""
+        """The report as text. ``detail`` adds the losses, other scores and every check.
+
+        Parameters
+        ----------
+        detail : bool
+            Whether to add the losses, other scores and every check.
+        """
         from augmented_dml.report.terminal import plain_text
 
         return plain_text(self, detail=detail)

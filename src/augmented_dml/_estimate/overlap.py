@@ -56,7 +56,13 @@ class Overlap:
         return pd.DataFrame(rows, [*names, *(f"weighted_{name}" for name in names)]).T
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw each arm's chances, before and after weighting, on an axis, and return it."""
+        """Draw each arm's chances, before and after weighting, on an axis, and return it.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            By default, that of a new figure.
+        """
         return draw_overlap(self._e, self._before, self._after, ax)
 
     def _section(self) -> Section:

@@ -141,6 +141,11 @@ class Estimate:
         """The ``lower`` and ``upper`` bounds of intervals with the confidence ``level``.
 
         They are normal, but for a single effect with instruments they span ``robust_confset``.
+
+        Parameters
+        ----------
+        level : float
+            The confidence, such as 0.95.
         """
         _check_share("level", level)
         if self._moments is not None:
@@ -153,6 +158,11 @@ class Estimate:
         """The Anderson-Rubin set with the confidence ``level``, as (lower, upper) pieces.
 
         It holds however weak the instruments are, and so may be infinite, or even empty.
+
+        Parameters
+        ----------
+        level : float
+            The confidence, such as 0.95.
         """
         _check_share("level", level)
         if self._moments is None:
@@ -185,7 +195,13 @@ class Estimate:
         return None if found is None else found.moments
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
-        """``coef``, ``se``, ``p_value``, ``lower``, ``upper`` and ``split_noise``."""
+        """``coef``, ``se``, ``p_value``, ``lower``, ``upper`` and ``split_noise``.
+
+        Parameters
+        ----------
+        level : float
+            The confidence, such as 0.95.
+        """
         parts = [self.coef, self.se, self.p_value, self.confint(level), self.split_noise]
         return pd.concat(parts, axis=1)
 
@@ -248,7 +264,13 @@ class Estimate:
         )
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the estimates and their 95% intervals on a Matplotlib axis, and return it."""
+        """Draw the estimates and their 95% intervals on a Matplotlib axis, and return it.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            By default, that of a new figure.
+        """
         return Table({"": self._column()}).plot(ax)
 
     def _column(self) -> Column:

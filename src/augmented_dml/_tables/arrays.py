@@ -35,8 +35,12 @@ def read_arrays(
 ) -> Arrays:
     """A frame or a file as plain numbers, ready for either adapter.
 
-    The parameters are those of :func:`estimate`. The result has ``y``, ``t``, ``x``,
-    ``clusters`` and ``weights``.
+    The result has ``y``, ``t``, ``x``, ``clusters`` and ``weights``.
+
+    Parameters
+    ----------
+    data, outcome, treatment, controls, cluster, weights, **reading
+        As in :func:`estimate`.
     """
     columns = Columns(
         data, Roles(outcome, treatment, controls, cluster, weights), Reading.of(reading)

@@ -37,7 +37,15 @@ class Comparison:
 
 
 def compare(case: Case, host: Route) -> Comparison:
-    """Run a case through a host's adapter or ``"estimate"``, and through the reference."""
+    """Run a case through a host's adapter or ``"estimate"``, and through the reference.
+
+    Parameters
+    ----------
+    case : Case
+        A row of ``CASES``, or one of your own.
+    host : {"doubleml", "econml", "estimate"}
+        One of the case's ``hosts``.
+    """
     driver = importlib.import_module(f"augmented_dml.conformance._{host}")
     with warnings.catch_warnings():
         # EconML's remark on a regressor for a discrete treatment is not what is being checked.

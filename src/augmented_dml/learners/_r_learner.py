@@ -40,6 +40,19 @@ def r_loss(
     Lower is better. ℓ̂, m̂ and ``cate`` must all come from models that did not see these rows,
     and the models compared must share ℓ̂ and m̂.
 
+    Parameters
+    ----------
+    y : (n,)
+        The outcome.
+    t : (n,)
+        The treatment.
+    l_hat, m_hat : (n,)
+        Predictions of y and of t from the controls.
+    cate : (n,) or float
+        Each row's predicted effect.
+    sample_weight : (n,), optional
+        Sampling weights.
+
     Examples
     --------
     >>> r_loss(y=[3.0, -1.0], t=[1.0, -1.0], l_hat=[1.0, 1.0], m_hat=[0.0, 0.0], cate=2.0)
@@ -168,7 +181,15 @@ class RLearner(ResidualLearner):
         return self._ranking
 
     def effect(self, x: Any, t: ArrayLike | None = None) -> Array:
-        """The effect of one more unit of treatment, for each row of x."""
+        """The effect of one more unit of treatment, for each row of x.
+
+        Parameters
+        ----------
+        x : (n, controls)
+            The controls, as numbers.
+        t : (n,), optional
+            The dose, if the learner is ``dose_dependent``.
+        """
         controls = self._controls(x)
         if (t is not None) != self._uses_dose:
             raise InputError("Give t if, and only if, the learner has dose_dependent=True.")
@@ -177,7 +198,17 @@ class RLearner(ResidualLearner):
         return np.ravel(self.model_final_.predict(controls))
 
     def score(self, y: ArrayLike, t: ArrayLike, x: Any) -> float:
-        """Minus :func:`r_loss` on new rows, so that higher is better."""
+        """Minus :func:`r_loss` on new rows, so that higher is better.
+
+        Parameters
+        ----------
+        y : (n,)
+            The outcome.
+        t : (n,)
+            The treatment.
+        x : (n, controls)
+            The controls, as numbers.
+        """
         controls = self._controls(x)
         l_hat, m_hat = (average_prediction(m, controls) for m in (self._l_models, self._m_models))
         return -r_loss(y, t, l_hat, m_hat, self.effect(x, t if self._uses_dose else None))

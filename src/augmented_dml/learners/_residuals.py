@@ -66,7 +66,19 @@ class ResidualLearner(BaseEstimator):
         self.cv, self.random_state, self.n_jobs = cv, random_state, n_jobs
 
     def fit(self: Self, y: ArrayLike, t: ArrayLike, x: Any, *, groups: Any = None) -> Self:
-        """Fit to an outcome, one treatment and the controls; ``groups`` keeps clusters whole."""
+        """Fit to an outcome, one treatment and the controls; ``groups`` keeps clusters whole.
+
+        Parameters
+        ----------
+        y : (n,)
+            The outcome.
+        t : (n,)
+            The treatment.
+        x : (n, controls)
+            The controls, as numbers.
+        groups : (n,), optional
+            Cluster labels.
+        """
         with all_or_nothing(self), progress("Fitting"):
             self._seed = integer_seed(copy.deepcopy(self.random_state))
             x = self._controls(x, reset=True)
@@ -97,6 +109,15 @@ class ResidualLearner(BaseEstimator):
 
         A ``LinearDML`` needs its data, as in :func:`augmented_dml.audit`; new controls are then
         X beside W. ``params`` go to the constructor.
+
+        Parameters
+        ----------
+        fit : DoubleMLPLR or LinearDML
+            Fitted without weights, to one treatment and one outcome.
+        Y, T, X, W, groups
+            What a ``LinearDML`` was fitted on.
+        **params
+            The constructor's ``model_final``, ``random_state`` and other options.
         """
         if params.keys() & {"model_y", "model_t", "cv"}:
             raise InputError("from_fit takes model_y, model_t and cv from the fit. Leave them out.")

@@ -97,12 +97,28 @@ class ResponseCurve(ResidualLearner):
             )
 
     def in_support(self, t: ArrayLike, x: Any) -> Any:
-        """Whether rows like x were seen with doses like t."""
+        """Whether rows like x were seen with doses like t.
+
+        Parameters
+        ----------
+        t : (n,) or float
+            Doses. One serves all rows, and one row serves all doses.
+        x : (n, controls)
+            The controls, as numbers.
+        """
         doses, _, m_hat = self._query(t, x)
         return self._supported(doses, m_hat)
 
     def predict(self, t: ArrayLike, x: Any) -> Array:
-        """The outcome that rows with controls x would have at dose t."""
+        """The outcome that rows with controls x would have at dose t.
+
+        Parameters
+        ----------
+        t : (n,) or float
+            Doses. One serves all rows, and one row serves all doses.
+        x : (n, controls)
+            The controls, as numbers.
+        """
         doses, controls, m_hat = self._query(t, x)
         self._warn_outside(doses, m_hat)
         own = average_prediction(self._f_models, self._features(doses, controls, m_hat))
@@ -115,6 +131,13 @@ class ResponseCurve(ResidualLearner):
         on either side, which smooths a tree's steps and is exact for a parabola. Near the ends
         of the observed doses, the window shifts inwards. If the dose takes 25 values or fewer,
         it is the slope between the observed values on either side.
+
+        Parameters
+        ----------
+        t : (n,) or float
+            Doses. One serves all rows, and one row serves all doses.
+        x : (n, controls)
+            The controls, as numbers.
         """
         doses, controls, m_hat = self._query(t, x)
         self._warn_outside(doses, m_hat)
@@ -141,6 +164,8 @@ class ResponseCurve(ResidualLearner):
 
         Parameters
         ----------
+        level : float
+            The confidence of the band.
         t : array, optional
             The doses; by default a grid over the observed ones.
         by : column of x, or a label for each training row, optional
@@ -168,7 +193,15 @@ class ResponseCurve(ResidualLearner):
         return table
 
     def plot(self, t: ArrayLike | None = None, *, by: Any = None, ax: Any = None) -> Any:
-        """Draw :meth:`average_curve`, dotted where it is unsupported, and return the axes."""
+        """Draw :meth:`average_curve`, dotted where it is unsupported, and return the axes.
+
+        Parameters
+        ----------
+        t, by
+            As in :meth:`average_curve`.
+        ax : Axes, optional
+            By default, that of a new figure.
+        """
         from augmented_dml.report.curves import draw_curves
 
         return draw_curves(self.average_curve(t, by=by), ax)

@@ -18,7 +18,19 @@ from augmented_dml.reference._crossfit import Fit, Folds, cross_fit
 def aipw(
     y: ArrayLike, t: ArrayLike, h0_hat: ArrayLike, h1_hat: ArrayLike, m_hat: ArrayLike
 ) -> Estimate:
-    """Equation 16, for a binary t, where h0_hat and h1_hat predict y at t = 0 and t = 1."""
+    """Equation 16, for a binary t, where h0_hat and h1_hat predict y at t = 0 and t = 1.
+
+    Parameters
+    ----------
+    y, t : (n,)
+        The outcome and the treatment.
+    h0_hat : (n,)
+        Out-of-fold predictions of the outcome without treatment.
+    h1_hat : (n,)
+        The same with treatment.
+    m_hat : (n,)
+        Out-of-fold predictions of E[T|X].
+    """
     y, t, h0, h1, m_hat = vectors(y=y, t=t, h0_hat=h0_hat, h1_hat=h1_hat, m_hat=m_hat)
     if not np.isin(t, (0, 1)).all():
         raise InputError("aipw needs a treatment of zeros and ones. Use adml for any other.")
@@ -29,7 +41,17 @@ def aipw(
 
 
 def att(y: ArrayLike, t: ArrayLike, h0_hat: ArrayLike, m_hat: ArrayLike) -> Estimate:
-    """The effect on the treated: Σ(t − (1 − t)·m̂ / (1 − m̂))·(y − ĥ₀) / Σt, with HC0 errors."""
+    """The effect on the treated: Σ(t − (1 − t)·m̂ / (1 − m̂))·(y − ĥ₀) / Σt, with HC0 errors.
+
+    Parameters
+    ----------
+    y, t : (n,)
+        The outcome and the treatment.
+    h0_hat : (n,)
+        Out-of-fold predictions of the outcome without treatment.
+    m_hat : (n,)
+        Out-of-fold predictions of E[T|X].
+    """
     y, t, h0, m_hat = vectors(y=y, t=t, h0_hat=h0_hat, m_hat=m_hat)
     if not np.isin(t, (0, 1)).all():
         raise InputError("att needs a treatment of zeros and ones. Use adml for any other.")
@@ -59,6 +81,14 @@ def average(
 
     Parameters
     ----------
+    y, t : (n,)
+        The outcome and the treatment.
+    x : (n, controls)
+        The controls.
+    folds : list of (train, test)
+        Row positions.
+    estimand, scope
+        As in ``estimate``.
     fit_m, fit_h
         The learners of the chance of treatment, and of the outcome in either arm.
     weights, clusters : (n,), optional

@@ -35,7 +35,22 @@ class OnFeatures:
 def cross_fit(
     fit: Fit, x: Array, target: Array, folds: Folds, weights: Array | None = None
 ) -> Array:
-    """Predict each column of ``target`` on each test fold, from that fold's training rows."""
+    """Predict each column of ``target`` on each test fold, from that fold's training rows.
+
+    Parameters
+    ----------
+    fit : callable
+        ``fit(x, target)``, or with weights ``fit(x, target, weights)``, returns a function
+        of new x.
+    x : (n, controls)
+        The controls.
+    target : (n,) or (n, columns)
+        What to predict.
+    folds : list of (train, test)
+        Row positions.
+    weights : (n,), optional
+        Sampling weights.
+    """
     columns = target.reshape(len(target), -1)
     predictions = np.full(columns.shape, np.nan)
     for train, test in folds:
@@ -48,7 +63,17 @@ def cross_fit(
 
 
 def within(values: Array, dummies: Array, weights: Array) -> Array:
-    """W·values: the residual of weighted least squares on the fixed effects' dummies."""
+    """W·values: the residual of weighted least squares on the fixed effects' dummies.
+
+    Parameters
+    ----------
+    values : (n,) or (n, columns)
+        What to transform.
+    dummies : (n, levels)
+        An indicator of each level of each fixed effect.
+    weights : (n,)
+        Sampling weights, or ones.
+    """
     root, columns = np.sqrt(weights)[:, None], values.reshape(len(values), -1)
     left = columns - dummies @ np.linalg.lstsq(dummies * root, columns * root, rcond=1e-10)[0]
     left[:, np.linalg.norm(left, axis=0) <= 1e-10 * np.linalg.norm(columns, axis=0)] = 0
@@ -63,6 +88,22 @@ def cross_fit_within(
     :class:`OnFeatures` is fitted to W·features and W·target. Any other learner is fitted in
     rounds to f + W(target − f), where f is the earlier rounds' best combination, until a round
     lowers the within loss by under 0.5%.
+
+    Parameters
+    ----------
+    fit : callable
+        ``fit(x, target)``, or with weights ``fit(x, target, weights)``, returns a function
+        of new x.
+    x : (n, controls)
+        The controls.
+    target : (n,) or (n, columns)
+        What to predict.
+    folds : list of (train, test)
+        Row positions.
+    dummies : (n, levels)
+        An indicator of each level of each fixed effect.
+    weights : (n,), optional
+        Sampling weights.
     """
     if target.ndim == 2:
         return np.column_stack(

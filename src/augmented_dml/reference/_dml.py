@@ -42,7 +42,22 @@ def g_mode(
     score: Literal["ADML", "IV-type"] = "ADML",
     **sampling: Any,
 ) -> CrossFit:
-    """ADML, or the Z-estimator, with g learnt from y − θ̂t. See :func:`dml` for ``sampling``.
+    """ADML, or the Z-estimator, with g learnt from y − θ̂t.
+
+    Parameters
+    ----------
+    y, t : (n,)
+        The outcome and the treatment.
+    x : (n, controls)
+        The controls.
+    fit_m, fit_g : callable
+        The learners of m and of g, as in :func:`cross_fit`.
+    folds : list of (train, test)
+        Row positions.
+    score : {"ADML", "IV-type"}
+        Which equation is solved.
+    **sampling
+        The basis, weights, clusters and fixed effects of :func:`dml`.
 
     Examples
     --------
@@ -78,6 +93,12 @@ def dml(
 
     Parameters
     ----------
+    y : (n,)
+        The outcome.
+    x : (n, controls)
+        The controls.
+    score, outcome_mode
+        A cell of the table of scores and modes.
     t : (n,) or (n, treatments)
     fit_m, fit_g
         Under ADML in g mode, either may be a pool. Every prediction of t is then a control, and

@@ -28,19 +28,46 @@ def robinson(y: ArrayLike, t: ArrayLike, l_hat: ArrayLike, m_hat: ArrayLike) -> 
     """Partialling out, equation 3: Σ(y − ℓ̂)(t − m̂) / Σ(t − m̂)², with HC0 errors.
 
     It is consistent only if m̂ is.
+
+    Parameters
+    ----------
+    y, t : (n,)
+        The outcome and the treatment.
+    l_hat : (n,)
+        Out-of-fold predictions of E[Y|X].
+    m_hat : (n,)
+        Out-of-fold predictions of E[T|X].
     """
     y, t, l_hat, m_hat = vectors(y=y, t=t, l_hat=l_hat, m_hat=m_hat)
     return ratio(y - l_hat, t - m_hat, t - m_hat, t)
 
 
 def z_estimator(y: ArrayLike, t: ArrayLike, g_hat: ArrayLike, m_hat: ArrayLike) -> Estimate:
-    """The Z-estimator, equation 3: Σ(y − ĝ)(t − m̂) / Σ(t − m̂)t, with HC0 errors."""
+    """The Z-estimator, equation 3: Σ(y − ĝ)(t − m̂) / Σ(t − m̂)t, with HC0 errors.
+
+    Parameters
+    ----------
+    y, t : (n,)
+        The outcome and the treatment.
+    g_hat : (n,)
+        Out-of-fold predictions of g.
+    m_hat : (n,)
+        Out-of-fold predictions of E[T|X].
+    """
     y, t, g_hat, m_hat = vectors(y=y, t=t, g_hat=g_hat, m_hat=m_hat)
     return ratio(y - g_hat, t, t - m_hat, t)
 
 
 def alignment(t: ArrayLike, m_hat: ArrayLike) -> float:
-    """τ = Σm̂t / Σm̂² of equation 8, and 0 if m̂ is zero."""
+    """τ = Σm̂t / Σm̂² of equation 8, and 0 if m̂ is zero.
+
+    Parameters
+    ----------
+    t : (n,)
+        The treatment.
+    m_hat : (n,)
+        Out-of-fold predictions of E[T|X].
+    """
     t, m_hat = vectors(t=t, m_hat=m_hat)
     return float(m_hat @ t / (m_hat @ m_hat)) if m_hat.any() else 0.0
 
@@ -50,6 +77,15 @@ def adml(y: ArrayLike, t: ArrayLike, g_hat: ArrayLike, m_hat: ArrayLike) -> Esti
 
     That is least squares of y − ĝ on t and m̂, and the error is that regression's HC3. It takes
     ĝ as given; :func:`g_mode` also accounts for how ĝ moves with θ.
+
+    Parameters
+    ----------
+    y, t : (n,)
+        The outcome and the treatment.
+    g_hat : (n,)
+        Out-of-fold predictions of g.
+    m_hat : (n,)
+        Out-of-fold predictions of E[T|X].
 
     Examples
     --------
@@ -70,6 +106,15 @@ def fwl(y: ArrayLike, t: ArrayLike, x: ArrayLike, *, robust: bool = False) -> Es
 
     The estimate and its error are those of t in the full regression: the classical error, or
     HC0 if ``robust``.
+
+    Parameters
+    ----------
+    y, t : (n,)
+        The outcome and the treatment.
+    x : (n, controls)
+        The controls.
+    robust : bool
+        Whether to give the HC0 error.
     """
     y, t = vectors(y=y, t=t)
     controls = np.column_stack([np.ones(len(y)), np.asarray(x, dtype=float)])
@@ -100,6 +145,19 @@ def bias_terms(
     """Equation 6, from the true θ, m, g and variance of V, and the predictions.
 
     The terms are θ·E[m̂(m − m̂)] and E[(g − ℓ̂)(m − m̂)], each over E[(m − m̂)²] + σ²_T.
+
+    Parameters
+    ----------
+    theta : float
+        The true effect.
+    m, g : (n,)
+        The true functions, at each row.
+    m_hat : (n,)
+        Out-of-fold predictions of E[T|X].
+    l_hat : (n,)
+        Out-of-fold predictions of E[Y|X].
+    treatment_variance : float
+        That of V.
     """
     m, g, m_hat, l_hat = vectors(m=m, g=g, m_hat=m_hat, l_hat=l_hat)
     error = m - m_hat

@@ -57,6 +57,12 @@ def instrumental(
 
     Parameters
     ----------
+    y, t : (n,)
+        The outcome and the treatment.
+    x : (n, controls)
+        The controls.
+    folds : list of (train, test)
+        Row positions.
     z : (n,) or (n, instruments)
         At most five.
     fit_m, fit_g

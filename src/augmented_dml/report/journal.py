@@ -44,7 +44,13 @@ class Table:
         return pd.DataFrame(rows, columns=["model", "outcome", "term", *Term._fields[1:]])
 
     def to_csv(self, path: FilePath | None = None) -> str:
-        """The table with unrounded numbers. Text that a spreadsheet would run gets a quote mark."""
+        """The table with unrounded numbers. Text that a spreadsheet would run gets a quote mark.
+
+        Parameters
+        ----------
+        path : str or Path, optional
+            Where to write it. The text is returned in any case.
+        """
         rows: list[list[Any]] = [
             ["term", "statistic", *self.columns],
             ["", "Outcome", *(column.outcome for column in self.columns.values())],
@@ -58,7 +64,13 @@ class Table:
         return written(buffer.getvalue(), path)
 
     def to_latex(self, path: FilePath | None = None) -> str:
-        """A ``tabular`` with its notes, for a document that loads ``booktabs``."""
+        """A ``tabular`` with its notes, for a document that loads ``booktabs``.
+
+        Parameters
+        ----------
+        path : str or Path, optional
+            Where to write it. The text is returned in any case.
+        """
 
         def cell(c: _Cell) -> str:
             text = latex.escape(c.text)
@@ -75,14 +87,26 @@ class Table:
         return written("\n".join(lines) + "\n", path)
 
     def to_html(self, path: FilePath | None = None) -> str:
-        """One offline page, with the coefficient plot."""
+        """One offline page, with the coefficient plot.
+
+        Parameters
+        ----------
+        path : str or Path, optional
+            Where to write it. The text is returned in any case.
+        """
         from augmented_dml.report.coefficients import height
 
         image = html.picture(self.plot, height([*self.columns.values()]), width=6.4)
         return written(self._html(whole=True, image=image), path)
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the estimates and their 95% intervals on a Matplotlib axis, and return it."""
+        """Draw the estimates and their 95% intervals on a Matplotlib axis, and return it.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            By default, that of a new figure.
+        """
         from augmented_dml.report.coefficients import draw_coefficients
 
         return draw_coefficients(self.columns, ax)
