@@ -10,7 +10,7 @@ from sklearn.preprocessing import PolynomialFeatures
 from augmented_dml import estimate
 from augmented_dml.datasets import make_programme, polynomial
 
-RUNS, POOL_RUNS, ROWS = 500, 100, 2000
+RUNS, ROWS = 500, 2000
 ODDS = make_pipeline(PolynomialFeatures(2, include_bias=False), LogisticRegression(C=100))
 MODELS = {
     "outcome model": {"model_y": polynomial(2), "model_t": "linear"},
@@ -30,18 +30,10 @@ def run(right: str, clusters: int | None, seed: int):
     own = {"att": sample.theta[sample.t == 1].mean(), "ate": sample.theta.mean()}
     for estimand in own:
         for scope, truth in (("population", TRUTH), ("sample", own)):
-            if right in MODELS or scope == "sample":
-                models = MODELS.get(right, {})
-                result = estimate(
-                    table, **question, **models, estimand=estimand, scope=scope, splits=1
-                )
-                yield {
-                    "right": right,
-                    "clusters": clusters or "none",
-                    "of": f"{estimand}, {scope}",
-                    "error": result.coef["t"] - truth[estimand],
-                    "se": result.se["t"],
-                }
+            asked = {"estimand": estimand, "scope": scope, "splits": 1, **MODELS[right]}
+            result = estimate(table, **question, **asked)
+            row = {"right": right, "clusters": clusters or "none", "of": f"{estimand}, {scope}"}
+            yield row | {"error": result.coef["t"] - truth[estimand], "se": result.se["t"]}
 
 
 def describe(runs: pd.DataFrame) -> pd.Series:
@@ -50,12 +42,5 @@ def describe(runs: pd.DataFrame) -> pd.Series:
 
 if __name__ == "__main__":
     settings = options(__doc__)
-    if "averages" in (settings.only or ["averages"]):
-        runs = simulate(run, [(m, c) for m in MODELS for c in (None, 100)], RUNS, settings)
-        report("averages", by(runs, ["right", "clusters"], describe), settings)
-    if "averages-pool" in (settings.only or ["averages-pool"]):
-        report(
-            "averages-pool",
-            by(simulate(run, [("pool", None)], POOL_RUNS, settings), ["of"]),
-            settings,
-        )
+    runs = simulate(run, [(m, c) for m in MODELS for c in (None, 100)], RUNS, settings)
+    report("averages", by(runs, ["right", "clusters"], describe), settings)

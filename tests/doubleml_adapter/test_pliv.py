@@ -14,7 +14,7 @@ from sklearn.preprocessing import PolynomialFeatures
 from sklearn.tree import DecisionTreeRegressor
 
 from augmented_dml import audit, datasets, table
-from augmented_dml.errors import DeclinedError, InputError
+from augmented_dml.errors import AugmentedDMLWarning, DeclinedError, InputError
 
 doubleml = pytest.importorskip("doubleml")
 from augmented_dml.doubleml import AugmentedPLIV, AugmentedPLR  # noqa: E402
@@ -201,3 +201,15 @@ def test_the_audit_finds_an_instrument_that_only_a_wrong_model_makes_strong():
     )
     assert "weak instruments" in result.heading
     assert "cannot test the exclusion restriction" in " ".join(str(result).split())
+
+
+def test_several_confounded_treatments_are_not_instrumented_in_turn():
+    data = as_data(replace(TWO, t=np.column_stack([TWO.t, TWO.z[:, 0] + TWO.y])))
+    with pytest.raises(DeclinedError, match="fit them jointly"):
+        AugmentedPLIV(data, OLS, OLS, OLS)
+    with pytest.warns(AugmentedDMLWarning, match="fit them jointly"):
+        hosts = AugmentedPLIV(data, OLS, OLS, OLS, score="partialling out")
+    with pytest.raises(DeclinedError, match="one confounded treatment"):
+        hosts.fit().robust_confset(treatment="d1")
+    with pytest.raises(InputError, match="fit them jointly"):
+        audit(hosts)

@@ -112,7 +112,11 @@ def test_a_treatment_that_is_its_own_instrument_gives_the_partially_linear_fit()
 def test_the_hosts_score_is_the_hosts(options):
     stock, ours = model(OrthoIV, **options), model(score_type="partialling out", **options)
     assert ours.fit(**data()).intercept__interval() == stock.fit(**data()).intercept__interval()
-    assert_allclose(ours.robust_confset(), [stock.intercept__interval()], atol=0.02)
+    if options:
+        with pytest.raises(DeclinedError, match="was learnt"):
+            ours.robust_confset()
+    else:
+        assert_allclose(ours.robust_confset(), [stock.intercept__interval()], atol=0.02)
     assert hasattr(ours, "models_t_xwz") == hasattr(ours, "nuisance_scores_t_xwz") == bool(options)
 
 
@@ -169,6 +173,13 @@ def test_a_discrete_treatment_and_instrument(learners):
     )
     assert len(fit.cate_output_names()) == 1
     assert fit.score(**arrays) < 0.01
+
+
+@pytest.mark.filterwarnings("ignore:Under 'partialling out'")
+def test_the_set_is_clustered_under_the_hosts_score_too():
+    sample = datasets.make_instrumented(2000, clusters=40, random_state=0)
+    fit = model(m=QUADRATIC, score_type="partialling out").fit(**data(sample), groups=sample.groups)
+    assert np.diff(fit.robust_confset()) > 1.3 * np.diff(fit.intercept__interval())
 
 
 def test_the_bootstrap_agrees():

@@ -76,7 +76,7 @@ def test_the_scope_changes_only_the_error(estimand):
     assert own.coef["t"] == population.coef["t"]
     assert own.se["t"] < 0.95 * population.se["t"]
     assert near(own.coef, own.se, truth(steep, estimand), max_se=0.3)
-    assert "these very rows" in own.estimand
+    assert "the very rows" in own.estimand
 
 
 @both
@@ -139,6 +139,43 @@ def test_steep_chances_are_not_refused(estimand):
         assert near(result.coef, result.se, 1, max_se=0.3)
 
 
+@pytest.mark.parametrize("model", ["linear", "auto"])
+def test_a_few_rows_without_counterparts_widen_the_interval_and_many_are_refused(model):
+    def frame(n):
+        rng = np.random.default_rng(0)
+        a, forced = rng.normal(size=n), np.arange(n) < 0.018 * n
+        t = 1.0 * (forced | (rng.random(n) < 0.5))
+        return pd.DataFrame(
+            {"y": a + 10 * forced + t + rng.normal(size=n), "t": t, "a": a, "forced": forced}
+        )
+
+    result = run(frame=frame(2000), estimand="att", model_y=model, model_t=model)
+    assert result.confint().lower["t"] < 1 < 1.25 < result.coef["t"]
+    assert "Overlap is weak" in result.notes[0]
+    with pytest.raises(InputError, match="not identified"):
+        run(frame=frame(20_000), estimand="att", model_y="linear", model_t="linear")
+
+
+@both
+def test_a_trial_that_randomises_clusters_is_not_refused(estimand):
+    hits = []
+    for seed in range(30):
+        rng, c = np.random.default_rng(seed), np.repeat(np.arange(30), 25)
+        z, t, shock = rng.normal(size=30)[c], rng.permutation(30)[c] % 2, rng.normal(size=30)[c]
+        frame = pd.DataFrame({"y": z + t + shock + rng.normal(size=750), "t": t, "z": z, "c": c})
+        result = run(
+            frame=frame, estimand=estimand, cluster="c", model_y="linear", model_t="linear"
+        )
+        hits.append(abs(result.coef["t"] - 1) < 1.96 * result.se["t"])
+    assert np.mean(hits) >= 0.85
+
+
+def test_an_outcome_that_only_the_treated_can_have():
+    y = SAMPLE.t * (SAMPLE.x[:, 2] > 0)
+    result = run(replace(SAMPLE, y=y), estimand="att", model_y=LogisticRegression())
+    assert result.coef["t"] == pytest.approx(y.sum() / SAMPLE.t.sum())
+
+
 def test_the_treated_need_overlap_only_for_themselves():
     sample = one_sided()
     result = run(sample, estimand="att", scope="sample", model_t="boosting")
@@ -189,6 +226,13 @@ PANEL = datasets.make_panel(40, 5, random_state=0)
         ),
         (None, {"estimand": "ATC"}, InputError, "Choose one of 'weighted', 'att', 'ate'"),
         (None, {"scope": "all"}, InputError, "Invalid scope"),
+        (frame_of(SAMPLE).assign(t=SAMPLE.t + 1), {"estimand": "att"}, InputError, "Code it as 1"),
+        (
+            frame_of(SAMPLE).assign(s=(SAMPLE.m > 0.78)),
+            {"estimand": "att", "by": "s", "trim": 0.4},
+            InputError,
+            "drops all of s",
+        ),
         (None, {"trim": 0.1}, InputError, "Leave out trim"),
         (None, {"estimand": "att", "trim": 0.5}, InputError, "between 0 and 0.5"),
         (
@@ -224,7 +268,7 @@ def test_the_command(tmp_path):
     text = " ".join(result.output.split())
     for part in (
         "(ATE)",
-        "these very rows",
+        "the very rows",
         "Trimming dropped",
         "Effective rows",
         "Before weighting",
@@ -304,3 +348,15 @@ def test_a_learner_that_memorises_finds_no_variation_where_there_is_none():
     assert abs(np.mean(scores)) < 0.35
     assert 0.75 < np.std(scores) < 1.25
     assert 0.9 < np.mean(hits) < 0.995
+
+
+def test_groups_cover_with_a_rare_treatment():
+    hits = []
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(1000, 3))
+        t = 1.0 * (rng.random(1000) < 1 / (1 + np.exp(3 - 0.7 * x[:, 0])))
+        learner = RLearner(OLS, LogisticRegression(), OLS, random_state=0)
+        groups = learner.fit(x[:, 0] + t + rng.normal(size=1000), t, x).group_effects()
+        hits += [*(groups.lower < 1) & (groups.upper > 1)]
+    assert 0.92 < np.mean(hits) < 0.995

@@ -120,10 +120,42 @@ def test_over_identification_finds_an_invalid_instrument():
     assert valid.overidentification.df == 2
     assert valid.overidentification.p_value > 0.05 > 1e-6 > invalid.overidentification.p_value
     assert invalid.robust_confset() == []
-    assert invalid.confint().isna().all(axis=None)
+    assert np.diff(invalid.confint()).item() == pytest.approx(3.92 * invalid.se["t"], rel=1e-3)
     assert "empty" in words(invalid)
     assert "over-identification" in words(valid)
     assert run().overidentification is None
+
+
+def test_valid_instruments_that_move_different_people_do_not_fake_an_effect():
+    rng = np.random.default_rng(0)
+    z, u, side = rng.normal(size=(4000, 2)), rng.normal(size=4000), np.arange(4000) % 2
+    t = z[np.arange(4000), side] + u
+    frame = pd.DataFrame({"y": (0.6 * side - 0.3) * t + u, "t": t, "z0": z[:, 0], "z1": z[:, 1]})
+    result = run(frame=frame, model_y=OLS, model_t=OLS)
+    assert result.robust_confset() == []
+    assert result.p_value["t"] > 0.05
+    assert result.confint().lower["t"] < 0 < result.confint().upper["t"]
+
+
+@pytest.mark.parametrize("form", ["named", "text", "category"])
+def test_a_category_is_an_instrument_for_each_level(form):
+    rng = np.random.default_rng(0)
+    judge, u = rng.integers(8, size=1000), rng.normal(size=1000)
+    t = rng.normal(size=8)[judge] + u
+    frame, options = pd.DataFrame({"y": 0.5 * t + u, "t": t}), {"model_y": OLS, "model_t": OLS}
+    options["folds"] = folds_of(replace(SAMPLE, y=t))
+    dummies = run(frame=frame.join(pd.get_dummies(judge, prefix="z", drop_first=True)), **options)
+    forms = {"named": judge, "text": [f"J{j}" for j in judge], "category": pd.Categorical(judge)}
+    options |= {"categorical": ["z"]} if form == "named" else {}
+    assert run(frame=frame.assign(z=forms[form]), **options).coef["t"] == pytest.approx(
+        dummies.coef["t"]
+    )
+
+
+def test_a_segments_strength_is_its_own():
+    frame = frame_of(THREE).assign(side=np.arange(2000) % 4)
+    together = run(frame=frame, by="side").first_stage.iloc[0]
+    assert together == pytest.approx(run(frame=frame[::4]).first_stage["t"], rel=0.2)
 
 
 def test_segments_weights_clusters_and_fixed_effects():
@@ -172,6 +204,19 @@ def test_a_lottery_with_a_classifier():
         ({"z1": 2 * SAMPLE.z[:, 0]}, {}, InputError, "One instrument is a linear function"),
         ({"z0": [np.nan, *SAMPLE.z[1:, 0]]}, {}, InputError, "'z0' has 1 missing"),
         ({}, {"controls": ["x0", "z0"]}, InputError, "cannot be a control too"),
+        (
+            {"s": SAMPLE.y > 2, "z0": SAMPLE.z[:, 0] * (SAMPLE.y > 2)},
+            {"by": "s"},
+            InputError,
+            "instrument does not vary there",
+        ),
+        (
+            {"z1": SAMPLE.z[::-1, 0], "c": np.arange(2000) % 5},
+            {"cluster": "c"},
+            InputError,
+            "too few for 2 instruments",
+        ),
+        ({}, {"model_t": LogisticRegression()}, InputError, "model_z is a classifier"),
         ({}, {"instruments": "y"}, InputError, "cannot be an instrument too"),
         ({}, {"instruments": []}, InputError, "instruments is empty"),
         ({}, {"instruments": None, "model_z": OLS}, InputError, "model_z predicts"),

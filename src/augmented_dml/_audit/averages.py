@@ -9,7 +9,7 @@ from augmented_dml._audit import findings, stress
 from augmented_dml._audit.verdict import Duel
 from augmented_dml._core.averages import NAMES, Arms, Estimand, ThreeMeans
 from augmented_dml._core.data import Array, Data, take
-from augmented_dml._core.overlap import SHARE, gaps
+from augmented_dml._core.overlap import SHARE
 from augmented_dml._core.scores import ADML
 from augmented_dml._core.variance import standard_error
 from augmented_dml._engine.analysis import AverageAnalysis, varying_controls
@@ -90,11 +90,11 @@ class AverageChallenge:
     def checks(self) -> tuple[Finding, ...]:
         """The findings that apply to an average effect."""
         fit = self.challenger
-        found = gaps(fit.specification.estimand, self.data, fit.score)
+        found = fit.gaps.worst
         lacking = ", and ".join(map(str, found))
         overlap = Finding(
             "poor overlap",
-            bool(found),
+            any(gap.is_fatal or gap.share > SHARE for gap in found),
             max((gap.share for gap in found), default=0.0),
             SHARE,
             fit.unidentified or f"Of those described, {lacking or 'few rows lack counterparts'}.",

@@ -160,6 +160,7 @@ def _check_reproduced(challenge: Challenge, spread: float) -> None:
     reported, again = challenge.reported, challenge.effect(challenge.user.solution).estimate
     if abs(again - reported.estimate) > 2 * reported.se + 6 * spread:
         remedy = "audit(fit, Y=Y, T=T, X=X, W=W, groups=groups, sample_weight=sample_weight)"
+        remedy = remedy.replace("X=X", "Z=Z, X=X") if challenge.analysis.instruments else remedy
         raise InputError(
             f"These data do not reproduce the fit: it reported {reported.estimate:.4g}, and they "
             f"give {again:.4g}. Use what it was fitted on, or fit it again: "

@@ -88,7 +88,7 @@ def challenger_estimate(request: Request, effect: int) -> Estimate:
 def _average_estimate(challenge: AverageChallenge) -> Estimate:
     analysis, fit = challenge.analysis, challenge.challenger
     if reason := fit.unidentified:
-        raise InputError(f"{reason} Both are options of estimate.")
+        raise InputError(f"{reason} Those are options of estimate.")
     subject = Subject(
         analysis.outcome,
         [analysis.treatment],

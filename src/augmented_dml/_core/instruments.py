@@ -28,6 +28,12 @@ def check_level(level: object) -> None:
         raise InputError(f"level must be a share between 0 and 1, such as 0.9, not {level!r}.")
 
 
+def lacks_clusters(data: Data) -> bool:
+    """Whether clusters are too few to estimate the covariance of several instruments' sums."""
+    count = 0 if data.z is None else data.z.shape[1]
+    return count > 1 and min([np.inf, *data.cluster_counts]) < 3 * count
+
+
 @dataclass(frozen=True)
 class Moments:
     """For one effect, s(θ) = Σ w·z·(y − θt) = a − θb over r instruments.
@@ -107,7 +113,10 @@ class Diagnosis:
         """From the predictions that gave the estimate."""
         sums = _Sums(score, data, predictions)
         left, surplus = sums.left, sums.rank - sums.left.k
-        strength = np.array([sums.strength(j) / (surplus + 1) for j in range(left.k)])
+        # Where each row is in one segment, other segments' instruments are none of its business.
+        is_segments = data.basis is not None and (np.count_nonzero(data.basis, axis=1) == 1).all()
+        own = data.source.shape[1] - data.t.shape[1] if is_segments else max(surplus, 0)
+        strength = np.array([sums.strength(j) / (own + 1) for j in range(left.k)])
         moments = sums.moments() if left.k == 1 else None
         return cls(strength, sums.disagreement() if surplus > 0 else np.nan, surplus, moments)
 
@@ -165,7 +174,7 @@ class _Sums:
         own = self._left_by(self.u[:, 1 + j], np.delete(self.u[:, 1:], j, axis=1))
         loadings = self.span.T @ own
         noise = (own - self.span @ loadings)[:, None]
-        if noise.std() <= 1e-8 * own.std():
+        if noise.std() < 1e-8 * own.std():
             return np.inf
         spans = np.hstack([self.left.span, self.span])
         return _quadratic(loadings, self._cov(self.span, noise, spans, of_y=False))

@@ -4,10 +4,12 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.isotonic import IsotonicRegression
 
-from augmented_dml._core.averages import NAMES, Estimand
+from augmented_dml._core.averages import Estimand
 from augmented_dml._core.data import Array, Data
+from augmented_dml._core.variance import standard_error
 
 # A row's chance of being in an arm is held above that arm's share of the rows, over this.
 RARER = 50
@@ -38,9 +40,9 @@ def bounded(estimand: Estimand, data: Data, e: Array) -> Array:
 
 
 class Gap(NamedTuple):
-    """Rows that an estimand describes, and that have no counterpart in one arm.
+    """Rows that an estimand describes, and that have next to no counterpart in one arm.
 
-    It is fatal if the absence is beyond chance. ``control`` is one that singles the rows out.
+    It is fatal if the absence is beyond doubt. ``control`` is one that singles the rows out.
     """
 
     is_fatal: bool
@@ -55,60 +57,70 @@ class Gap(NamedTuple):
         return f"{rows} have next to no {self.arm} rows like them"
 
 
-def gaps(estimand: Estimand, data: Data, score: Array) -> list[Gap]:
-    """The worst gap in each arm that the estimand needs, within any segment.
+class Gaps(NamedTuple):
+    """The worst gap in each arm that an estimand needs, and which rows are in any gap."""
 
-    Gaps are sought along the predicted chance of treatment, and along each control, since a
-    rule of eligibility may escape the user's model.
-    """
-    assert data.layout is not None
-    t, (x, names) = data.t[:, 0], data.layout.encoded(data.x)
-    segments = [np.ones(len(t), bool)] if data.basis is None else [*(data.basis.T > 0)]
-    described = t if estimand == "att" else np.ones(len(t))
-    arms = [("untreated", 1 - t, -1), *[("treated", t, 1)] * (estimand == "ate")]
-    found: dict[str, Gap] = {}
-    for (name, values), s in product([("", score), *zip(names, x.T, strict=True)], segments):
-        codes = np.unique(values[s], return_inverse=True)[1]
-        for arm, in_arm, side in arms:
-            parts = described[s], (data.w * described)[s], (data.w * in_arm)[s], data.w[s], s[s]
-            by_value = np.array([np.bincount(codes, part) for part in parts])
-            for direction in (1, -1) if name else (side,):
-                tail = _tail(by_value[:, ::direction].cumsum(axis=1), float(data.mean(in_arm)))
-                if tail and (tail[0] or not name):
-                    gap = Gap(*tail, arm, name)
-                    found[arm] = max(found.get(arm, gap), gap)
-    return [*found.values()]
+    worst: list[Gap]
+    alone: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, estimand: Estimand, data: Data, score: Array) -> "Gaps":
+        """Sought in each segment, along the predicted chance of treatment and along each control.
+
+        A rule of eligibility may escape the user's model, but not its own column.
+        """
+        assert data.layout is not None
+        t, (x, names) = data.t[:, 0], data.layout.encoded(data.x)
+        segments = [np.ones(len(t), bool)] if data.basis is None else [*(data.basis.T > 0)]
+        described = t if estimand == "att" else np.ones(len(t))
+        arms = [("untreated", 1 - t, -1), *[("treated", t, 1)] * (estimand == "ate")]
+        # Where clusters share their treatment, several rows are worth one draw of it.
+        centred = t - t.mean()
+        worth = min(
+            (standard_error(centred) / (standard_error(centred, data.clusters) or 1)) ** 2, 1
+        )
+        found: dict[str, Gap] = {}
+        alone = np.zeros(len(t), bool)
+        for (name, values), s in product([("", score), *zip(names, x.T, strict=True)], segments):
+            codes = np.unique(values[s], return_inverse=True)[1]
+            for arm, in_arm, side in arms:
+                parts = described, data.w * described, data.w * in_arm, data.w, worth * s
+                by_value = np.array([np.bincount(codes, part[s]) for part in parts])
+                for direction in (1, -1) if name else (side,):
+                    sums, rate = by_value[:, ::direction].cumsum(axis=1), float(data.mean(in_arm))
+                    if tail := _tail(sums, rate, is_score=not name):
+                        is_fatal, end = tail
+                        gap = Gap(
+                            is_fatal, sums[1, end] / sums[1, -1], int(sums[0, end]), arm, name
+                        )
+                        found[arm] = max(found.get(arm, gap), gap)
+                        alone[s] |= (codes if direction == 1 else codes.max() - codes) <= end
+        return cls([*found.values()], alone)
+
+    @property
+    def fatal(self) -> list[Gap]:
+        """Those under which the effect is not identified."""
+        return [gap for gap in self.worst if gap.is_fatal]
 
 
-def _tail(sums: Array, rate: float) -> tuple[bool, float, int] | None:
-    """The longest tail that all but lacks an arm: if that is beyond chance, its share, its rows.
+def _tail(sums: Array, rate: float, *, is_score: bool) -> tuple[bool, int] | None:
+    """The end of the longest tail that all but lacks an arm, and whether that is beyond doubt.
 
-    A tail with the share q of the rows described must have under min(q, 0.2) / 5 of the arm's
-    overall ``rate``: the longer it is, the more stray rows a learner's errors put in it. That is
-    beyond chance if its upper bound is too, or if as many rows just beside it hold far more.
+    A tail with the share q of the rows described is empty if it has under min(q, 0.2) / 5 of the
+    arm's overall ``rate``: the longer it is, the more stray rows a learner's errors put in it. A
+    shorter one counts if it ends in a cliff, with far more of the arm in as many rows beside it.
     """
     rows, described, found, weight, count = sums
     shares, seen = described / max(described[-1], 1e-300), found / weight.clip(min=1e-300)
+    inside, bar = seen * count, rate * shares.clip(max=0.2) / 5
     # About the upper 99% bound of a Poisson count.
-    at_most = seen + (2.3 * np.sqrt(seen * count) + 4.6) / count
-    is_large, bar = (shares > SHARE) & (rows >= _FEWEST), rate * shares.clip(max=0.2) / 5
-    inside = seen * count
-    beside = np.interp(2 * count, count, inside) - inside
-    is_sure = (at_most < bar) | (beside >= 25 + 10 * inside)
-    for is_fatal, is_shown in ((True, is_sure), (False, True)):
-        if len(ends := np.flatnonzero(is_large & is_shown & (seen < bar))):
-            return is_fatal, float(shares[ends[-1]]), int(rows[ends[-1]])
+    at_most = seen + (2.3 * np.sqrt(inside) + 4.6) / count
+    cliff = np.interp(2 * count, count, inside) - 11 * inside
+    is_empty = (shares > SHARE) & (rows >= _FEWEST) & (count >= _FEWEST) & (seen < bar)
+    is_fatal = is_empty & ((at_most < bar) | (cliff >= 25))
+    is_fatal |= (cliff >= 25) & (at_most < rate / 25)
+    is_weak = (is_empty & is_score) | ((cliff >= 12) & (seen < rate / 25) & (rows > 0))
+    for level, ends in ((True, np.flatnonzero(is_fatal)), (False, np.flatnonzero(is_weak))):
+        if len(ends):
+            return level, int(ends[-1])
     return None
-
-
-def unidentified(estimand: Estimand, data: Data, score: Array) -> str | None:
-    """Why the data cannot tell this average, and which they can; None if they can tell it."""
-    fatal = [str(gap) for gap in gaps(estimand, data, score) if gap.is_fatal]
-    if not fatal:
-        return None
-    other: Estimand = "weighted" if any(g.is_fatal for g in gaps("att", data, score)) else "att"
-    return (
-        f"The effect's {NAMES[estimand]} is not identified: {', and '.join(fatal)}. Its "
-        f"{NAMES[other]} is: use estimand={other!r}. Or describe only the rows with overlap, by "
-        "trim=0.1."
-    )

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from augmented_dml._core.allowance import Allowance
-from augmented_dml._core.averages import Arms, AverageSolution, Estimand, Scope, ThreeMeans
+from augmented_dml._core.averages import NAMES, Arms, AverageSolution, Estimand, Scope, ThreeMeans
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.identification import check_data, check_treatment_model
-from augmented_dml._core.overlap import gaps, limits, unidentified
+from augmented_dml._core.overlap import Gaps, limits
 from augmented_dml._core.solver import Solution
 from augmented_dml._core.variance import covariance
 from augmented_dml._engine.fit import Fit
@@ -115,7 +115,26 @@ class AverageFit:
     def solution(self) -> AverageSolution:
         """The effect in each segment, its covariance and each row's influence."""
         means = ThreeMeans(self.specification.estimand, self.data, self.arms)
-        return means.solve(self.stage.carried(means), self._allowance[0])
+        solution = means.solve(self.stage.carried(means), self._allowance[0])
+        return replace(solution, cov=solution.cov + np.outer(self._guess, self._guess))
+
+    @cached_property
+    def gaps(self) -> Gaps:
+        """Where overlap fails. The first split speaks for all."""
+        return (
+            self.first.gaps
+            if self.first
+            else Gaps.of(self.specification.estimand, self.data, self.score)
+        )
+
+    @cached_property
+    def _guess(self) -> Array:
+        """How far the rows without counterparts move the estimate, which no data can confirm."""
+        others = replace(self.data, weights=self.data.w * ~self.gaps.alone)
+        whole, rest = (
+            ThreeMeans(self.specification.estimand, d, self.arms) for d in (self.data, others)
+        )
+        return np.where(rest.is_empty, 0, whole.theta - rest.theta)
 
     @property
     def members(self) -> Sequence[PoolMember]:
@@ -127,7 +146,14 @@ class AverageFit:
     @property
     def unidentified(self) -> str | None:
         """Why overlap is too poor for the estimand, if it is."""
-        return unidentified(self.specification.estimand, self.data, self.score)
+        if not self.gaps.fatal:
+            return None
+        other: Estimand = "weighted" if Gaps.of("att", self.data, self.score).fatal else "att"
+        return (
+            f"The effect's {NAMES[self.specification.estimand]} is not identified: "
+            f"{', and '.join(map(str, self.gaps.fatal))}. Its {NAMES[other]} is: use "
+            f"estimand={other!r}. Or drop those rows, yourself or with a large enough trim."
+        )
 
     @property
     def notes(self) -> list[str]:
@@ -138,12 +164,14 @@ class AverageFit:
         held = int(
             np.sum(np.where(t == 1, (e <= low) & (self.specification.estimand == "ate"), e >= high))
         )
-        notes = [
-            f"Overlap is weak: {gap}, so their part of the estimate rests on the outcome model."
-            for gap in gaps(self.specification.estimand, self.data, self.score)
-        ]
+        weak = (
+            f"Overlap is weak: {', and '.join(map(str, self.gaps.worst))}. Their part of the "
+            f"estimate rests on the outcome model alone, and moves it by "
+            f"{np.abs(self._guess).max():.2g}. The standard error allows for that much."
+        )
+        notes = [weak] * bool(self.gaps.worst)
         within = f"between {low:.2g} and {high:.3g}"
-        cap = f"The weights of {held:,} rows were capped, by holding their chances {within}."
+        cap = f"Chances were held {within}, which capped {held:,} of the weights."
         return [*notes, *[cap] * bool(held), *self._allowance[1]]
 
 

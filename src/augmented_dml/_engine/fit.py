@@ -7,7 +7,7 @@ from typing import Any
 
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.identification import check_data
-from augmented_dml._core.instruments import Diagnosis
+from augmented_dml._core.instruments import Diagnosis, lacks_clusters
 from augmented_dml._core.scores import Score
 from augmented_dml._core.solver import Solution, solve
 from augmented_dml._nuisance.ability import able_roles, with_twins_for_m
@@ -17,6 +17,7 @@ from augmented_dml._nuisance.folds import Folds, draw_folds, keeps_whole
 from augmented_dml._nuisance.learners import Learner, Learners, Source
 from augmented_dml._nuisance.members import PoolMember
 from augmented_dml._nuisance.twins import regressor_twin
+from augmented_dml.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -134,5 +135,10 @@ def fit_model(
 ) -> Fit:
     """The fit of a specification to data, which are refused if they identify nothing."""
     check_data(data)
+    if lacks_clusters(data):
+        raise InputError(
+            f"{min(data.cluster_counts)} clusters are too few for {data.source.shape[1]} "
+            "instruments, each of which needs three. Use fewer, or combine them into one."
+        )
     fitter = CrossFitter(data, specification.folds, n_jobs=n_jobs, keep_models=keep_models)
     return Fit(data, specification, fitter)

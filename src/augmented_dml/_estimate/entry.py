@@ -126,7 +126,9 @@ def estimate(
     if len(lost := repeated.first.solution.lost):
         term = subject.terms[np.abs(lost[0]).argmax()]
         raise InputError(
-            f"Too few rows or clusters inform the effect of {term}, or the treatment does not "
-            "vary there." + " Merge that segment with another." * (by is not None)
+            f"Too few rows or clusters inform the effect of {term}, or the "
+            f"{'instrument' if instruments else 'treatment'} does not vary there."
+            + " Merge that segment with another."
+            * (by is not None)
         )
     return Estimate(repeated, subject)

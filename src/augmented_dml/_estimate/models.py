@@ -10,16 +10,22 @@ from augmented_dml._tables.names import plain_name
 from augmented_dml.errors import InputError
 
 
-def choose_learners(model_y: Any, model_t: Any, treatments: list[Any], seed: int) -> Learners:
-    """Each role's candidates. Only the model of g is fitted to the outcome."""
+def choose_learners(
+    model_y: Any, model_t: Any, treatments: list[Any], seed: int, role: str = "model_t"
+) -> Learners:
+    """Each role's candidates. Only the model of g is fitted to the outcome.
+
+    With instruments, those take the place of the ``treatments``, and ``role`` says so.
+    """
     g = [regressor_twin(learner, seed) for learner in candidates("model_y", model_y, seed)]
+    kind = "treatment" if role == "model_t" else "instrument"
     if not isinstance(model_t, Mapping):
         model_t = dict.fromkeys(treatments, model_t)
     chosen = dict.fromkeys(map(plain_name, treatments), "auto")
     if strangers := [name for name in model_t if plain_name(name) not in chosen]:
-        raise InputError(f"model_t has a learner for {strangers[0]!r}, which is no treatment.")
+        raise InputError(f"{role} has a learner for {strangers[0]!r}, which is no {kind}.")
     chosen |= {plain_name(name): model for name, model in model_t.items()}
-    roles = {t: "model_t" + f"[{t!r}]" * (len(treatments) > 1) for t in treatments}
+    roles = {t: role + f"[{t!r}]" * (len(treatments) > 1) for t in treatments}
     of_each = [
         candidates(roles[t], model_t.get(t, chosen[plain_name(t)]), seed) for t in treatments
     ]

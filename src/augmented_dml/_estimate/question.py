@@ -87,6 +87,11 @@ class Question:
                 f"{asked} compares one treatment with its absence. Estimate each in turn, with "
                 "the others among the controls."
             )
+        if len(np.unique(data.t)) == 2 and not is_binary(data.t):
+            raise InputError(
+                f"{asked} must know which value is the treated one. Code it as 1, and the other as "
+                f"0."
+            )
         if not is_binary(data.t):
             raise DeclinedError(
                 f"{asked} needs a treatment of 0 and 1, but {columns.named.treatments[0]!r} is a "
@@ -101,6 +106,13 @@ class Question:
         dropped = (e > 1 - trim) | ((e < trim) & (self.estimand == "ate"))
         if len(np.unique(t[~dropped])) < 2:
             raise InputError(f"Nearly every row's chance of treatment is {rule}. Trim less.")
+        if (segments := columns.segments) is not None:
+            for code in np.setdiff1d(segments.values, segments.values[~dropped]):
+                raise InputError(
+                    f"Trimming drops all of {segments.name} = "
+                    f"{(segments.levels or ())[int(code)]}, whose chances of treatment are {rule}. "
+                    f"Trim less, or leave that segment out."
+                )
         described = (t == 1) | (self.estimand == "ate")
         columns.notes.append(
             f"Trimming dropped the {dropped.sum():,} of {len(t):,} rows whose chance of treatment "

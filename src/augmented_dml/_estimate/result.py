@@ -25,7 +25,6 @@ from augmented_dml._estimate.subject import Subject
 from augmented_dml._nuisance.folds import Folds
 from augmented_dml.errors import DeclinedError, InputError
 from augmented_dml.report.column import Column
-from augmented_dml.report.instruments import span
 from augmented_dml.report.journal import Table
 from augmented_dml.report.pool import pool_table
 from augmented_dml.report.summary import Summary
@@ -57,9 +56,11 @@ class Estimate:
     @property
     def p_value(self) -> pd.Series:
         """Two-sided p-values for no effect, from the normal distribution or Anderson and Rubin."""
-        if self._moments is not None:
-            return self._series([self._moments.p_value(0.0)], "p_value")
-        return self._series(2 * norm.sf(np.abs(self.coef / self.se)), "p_value")
+        usual = 2 * norm.sf(np.abs(self.coef / self.se))
+        if self._moments is None:
+            return self._series(usual, "p_value")
+        others = [*usual] * (self.overidentification is not None)
+        return self._series([max([self._moments.p_value(0.0), *others])], "p_value")
 
     @property
     def cov(self) -> pd.DataFrame:
@@ -141,6 +142,7 @@ class Estimate:
         """The ``lower`` and ``upper`` bounds of intervals with the confidence ``level``.
 
         They are normal, but for a single effect with instruments they span ``robust_confset``.
+        That set shrinks to nothing as several instruments disagree, so then they span both.
 
         Parameters
         ----------
@@ -148,11 +150,13 @@ class Estimate:
             The confidence, such as 0.95.
         """
         _check_share("level", level)
-        if self._moments is not None:
-            bounds = [span(self.robust_confset(level))]
-            return pd.DataFrame(bounds, self._subject.index, ["lower", "upper"])
         margin = norm.ppf((1 + level) / 2) * self.se
-        return pd.DataFrame({"lower": self.coef - margin, "upper": self.coef + margin})
+        usual = pd.DataFrame({"lower": self.coef - margin, "upper": self.coef + margin})
+        if self._moments is None:
+            return usual
+        others = [*usual.to_numpy()[0]] * (self.overidentification is not None)
+        ends = [*np.ravel(self.robust_confset(level)), *others]
+        return usual.assign(lower=min(ends), upper=max(ends))
 
     def robust_confset(self, level: float = 0.95) -> list[Interval]:
         """The Anderson-Rubin set with the confidence ``level``, as (lower, upper) pieces.

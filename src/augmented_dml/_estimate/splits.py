@@ -53,13 +53,10 @@ class Splits:
     def coefficients(self, columns: Columns, data: Data, scope: Scope) -> Iterator[Fit]:
         """The partially linear fits."""
         average = next(self.averages(columns, data, "att", scope)) if scope == "sample" else None
+        role = "model_t" if data.z is None else "model_z"
+        targets = [name for name, _ in columns.instruments] or columns.named.treatments
         for seed, folds in self._draws(columns, data, split_cap(len(data.y))):
-            learners = choose_learners(
-                self.model_y,
-                self.model_t,
-                columns.named.instruments or columns.named.treatments,
-                seed,
-            )
+            learners = choose_learners(self.model_y, self.model_t, targets, seed, role)
             fit = fit_model(
                 data, Specification(ADML, learners, folds, seed=seed), n_jobs=self.n_jobs
             )

@@ -49,7 +49,11 @@ def estimand(repeated: Repeated, subject: Subject) -> str:
         "att": "It is the average on the treated (ATT).",
         "ate": "It is the average on everyone (ATE).",
     }[question.estimand]
-    scope = "these very rows" if question.scope == "sample" else "the population behind the rows"
+    scope = (
+        "the very rows" + " in the data" * (question.trim is None)
+        if question.scope == "sample"
+        else "the population behind the rows"
+    )
     return (
         f"This estimates the change in {subject.outcome} from {', or from '.join(changes)}, "
         f"holding {fixed} constant{within}. {average} The interval is for {scope}"
@@ -71,8 +75,11 @@ def notes(repeated: Repeated, subject: Subject) -> list[str]:
             f"{np.max(average.noise / average.se):.2f} standard errors, where the aim is "
             f"{SETTLED_NOISE}. Ask for more splits."
         )
-    for term in zip(subject.terms, average.allowance.size, average.se, strict=True):
-        found += scarcity(*term)
+    for term, size, se, theta in zip(
+        subject.terms, average.allowance.size, average.se, average.theta, strict=True
+    ):
+        # Without noise in the outcome, both are rounding.
+        found += scarcity(term, size, se) * bool(se > 1e-8 * abs(theta))
     return found + [
         f"The effect of {term} rests on the equivalent of {count:.1f} clusters, which is too few "
         "for its interval to be reliable."
@@ -105,7 +112,7 @@ def column(
         if found.surplus > 0:
             lower["Over-identification, p"] = _p_value(found.agreement)
         if found.moments is not None:
-            own.append("Its p-value and interval are Anderson and Rubin's.")
+            own.append("The test of no effect allows for weak instruments.")
     for name, p in () if equality is None else equality["p_value"].items():
         lower[f"Equal effects of {name}, p"] = _p_value(p)
     terms = [Term(name, *row) for name, row in zip(subject.terms, numbers, strict=True)]

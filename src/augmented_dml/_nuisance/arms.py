@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from sklearn.dummy import DummyRegressor
 
 from augmented_dml._core.allowance import Allowance
 from augmented_dml._core.averages import Arms, Estimand, ThreeMeans
@@ -38,10 +39,17 @@ class ArmStage:
         """Stack each arm's members. Their errors count where the estimand needs them."""
         fitter, data, t, e = of_t.fitter, of_t.fitter.data, of_t.target, _chances(estimand, of_t)
         need = e + 1e-6 if estimand == "att" else 1.0
-        untreated = Stack.of(_in_arm(fitter, 0, fitter.folds), h0, data.y, data.w * (1 - t) * need)
+        untreated = Stack.of(
+            _in_arm(fitter, 0, fitter.folds),
+            _able(h0, data.y[t == 0]),
+            data.y,
+            data.w * (1 - t) * need,
+        )
         if estimand == "att":
             return cls(estimand, of_t, untreated, None)
-        treated = Stack.of(_in_arm(fitter, 1, fitter.folds), h1, data.y, data.w * t)
+        treated = Stack.of(
+            _in_arm(fitter, 1, fitter.folds), _able(h1, data.y[t == 1]), data.y, data.w * t
+        )
         return cls(estimand, of_t, untreated, treated)
 
     @property
@@ -142,6 +150,11 @@ def _chances(estimand: Estimand, m: Stack) -> Array:
 def unbounded_chances(m: Stack) -> Array:
     """A lone parametric model may be right, which calibrating it could only spoil."""
     return m.values if _is_taken_as_it_is(m) else calibrated(m.fitter.data, m.values)
+
+
+def _able(members: Sequence[Source], y: Array) -> Sequence[Source]:
+    """An outcome such as take-up can be constant in one arm, where no classifier can be fitted."""
+    return members if np.ptp(y) else [Learner("the constant", (DummyRegressor(),), is_ours=True)]
 
 
 def _in_arm(fitter: CrossFitter, arm: int, folds: Folds) -> CrossFitter:

@@ -43,8 +43,16 @@ class Columns:
         self.values = {
             name: table.labels(name).values if role == "fold" else table.numbers(name, role)
             for name, role in named.roles.items()
-            if role not in ("cluster", "fixed effect")
+            if role not in ("cluster", "fixed effect", "instrument")
         }
+        self._instruments = {
+            name: table.control(name, categorical=name in named.labelled, is_segments=False)
+            for name, role in named.roles.items()
+            if role == "instrument"
+        }
+        for name, instrument in self._instruments.items():
+            check_levels(name, len(instrument.levels or ()))
+            self.values[name] = instrument.values
         check_totals([self.values[name] for name in (named.outcome, *named.treatments)])
         groupings = {name: table.labels(name) for name in {*named.clusters, *named.fixed_effects}}
         self.labels = {
@@ -136,6 +144,17 @@ class Columns:
             None,
         )
 
+    @property
+    def instruments(self) -> list[tuple[Any, Array]]:
+        """Each under its column's name. A category has one for each level but the first."""
+        found: list[tuple[Any, Array]] = []
+        for name in self.named.instruments:
+            values = self.values[name]
+            is_category = name in self._instruments and self._instruments[name].levels
+            others = np.unique(values)[1:] if is_category else ()
+            found += [(name, 1.0 * (values == level)) for level in others] or [(name, values)]
+        return found
+
     def data(self, treatments: Sequence[Any]) -> Data:
         """The data of these treatments, with their fixed effects absorbed."""
         return absorb(
@@ -153,7 +172,7 @@ class Columns:
             weights = normalise_weights(self.values[self.named.weights], n)
         if (segments := self.segments) is not None:
             basis = np.eye(len(segments.levels or ()))[segments.values.astype(int)]
-        instruments = [self.values[name] for name in self.named.instruments]
+        instruments = [values for _, values in self.instruments]
         return Data(
             self.values[self.named.outcome].copy(),
             np.column_stack([self.values[t] for t in treatments]),

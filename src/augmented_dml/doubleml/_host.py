@@ -26,6 +26,7 @@ from augmented_dml._tables.beside import read_factors
 from augmented_dml.errors import InputError
 
 __all__ = [
+    "IN_TURN",
     "DoubleML",
     "DoubleMLBLP",
     "DoubleMLFramework",
@@ -35,6 +36,7 @@ __all__ = [
     "clustered_on_first",
     "data_object",
     "draw_multipliers",
+    "instruments_in_turn",
     "is_placeholder",
     "keeping_treatment",
     "read_absorbed",
@@ -44,6 +46,13 @@ __all__ = [
     "tune_with_optuna",
     "with_cluster_folds",
 ]
+
+
+IN_TURN = (
+    "DoubleML instruments each treatment in turn, with the others among the controls. If those are "
+    "confounded too, every estimate is biased. Make them controls if they are not; otherwise fit "
+    "them jointly, with estimate or AugmentedOrthoIV."
+)
 
 
 def read_data(data: Any, weights: Array | None = None) -> Data:
@@ -109,6 +118,11 @@ def check_fitted(model: Any) -> None:
     """Refuse a model that has no estimate."""
     if model.framework is None or np.isnan(model.coef).any():
         raise InputError("The model has no estimate for its current folds. Run: fit.fit()")
+
+
+def instruments_in_turn(data: Any) -> bool:
+    """Whether each of several treatments would be instrumented with the others as controls."""
+    return bool(data.n_instr and data.n_treat > 1 and data.use_other_treat_as_covariate)
 
 
 def is_placeholder(estimator: Any) -> bool:

@@ -1,5 +1,6 @@
 """``AugmentedPLIV``: DoubleML's partially linear instrumental model with the ADML score."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,13 +10,13 @@ from numpy.typing import ArrayLike
 
 from augmented_dml._core.data import Array, Data, Predictions
 from augmented_dml._core.identification import check_treatment_model
-from augmented_dml._core.instruments import Diagnosis, Interval, check_level
+from augmented_dml._core.instruments import Diagnosis, Interval, check_level, lacks_clusters
 from augmented_dml._core.scores import OutcomeMode, ScoreName
 from augmented_dml._nuisance.estimators import Estimator, RandomState, predicts_classes
 from augmented_dml._nuisance.learners import Pool
 from augmented_dml.doubleml import _host, _learners
 from augmented_dml.doubleml._base import Augmented, Run
-from augmented_dml.errors import DeclinedError, InputError
+from augmented_dml.errors import AugmentedDMLWarning, DeclinedError, InputError
 from augmented_dml.report.instruments import ESTIMAND, diagnosis_in_words
 
 
@@ -81,6 +82,10 @@ class AugmentedPLIV(Augmented, DoubleMLPLIV):
             (ml_g, n_folds, n_rep, score) if is_hosts else (None, n_folds, n_rep, "partialling out")
         )
         super().__init__(data, l, m, r, *hosts, draw_sample_splitting)
+        if _host.instruments_in_turn(data):
+            if not self._delegates:
+                raise DeclinedError(_host.IN_TURN)
+            warnings.warn(_host.IN_TURN, AugmentedDMLWarning, stacklevel=2)
         self._learner.update(classifiers)
         self._complete(score, ml_g, weights)
 
@@ -91,10 +96,12 @@ class AugmentedPLIV(Augmented, DoubleMLPLIV):
             self._params["ml_g"] = {name: [None] * self.n_rep for name in self._dml_data.d_cols}
 
     def _hosts_run(self, run: Callable[..., Run], data: Data, predictions: dict[str, Array]) -> Run:
-        if callable(self.score) or self.partialZ:
+        if callable(self.score) or self.partialZ or _host.instruments_in_turn(self._dml_data):
             return run(np.nan)
         m_hat = np.column_stack([predictions[name] for name in _learners.of_m(self)])
         check_treatment_model(data, m_hat)
+        if lacks_clusters(data):
+            return run(np.nan)
         offset = predictions["ml_g" if self._method.fits_g else "ml_l"]
         given = Predictions(
             m_hat, offset, m_hat[:, :0], m_hat[:, :0], r_hat=predictions["ml_r"][:, None]
@@ -132,8 +139,8 @@ class AugmentedPLIV(Augmented, DoubleMLPLIV):
         _host.check_fitted(self)
         if not (found := self._diagnoses()):
             raise DeclinedError(
-                "The robust set needs the residuals of a named score, with the controls partialled "
-                "out. Leave the score at 'ADML'."
+                "The robust set needs a named score with the controls partialled out, one "
+                "confounded treatment, and three clusters for each instrument if there are any."
             )
         if treatment not in found and (treatment is not None or len(found) > 1):
             raise InputError(f"treatment must be one of {', '.join(map(repr, found))}.")

@@ -25,6 +25,8 @@ def read_plr(fit: Any, *, seed: int, n_jobs: int | None) -> list[Analysis]:
         raise InputError(
             "The audit needs a fit that partials out the controls alone. Fit the model itself."
         )
+    if _host.instruments_in_turn(_host.data_object(fit)):
+        raise InputError(f"The challenger would share this fit's flaw. {_host.IN_TURN}")
     if callable(fit.score):
         raise InputError(
             "A callable score cannot be audited, because its residuals are unknown. "

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 from econml.iv.dml import OrthoIV
 
-from augmented_dml._core.data import Data, Predictions
-from augmented_dml._core.instruments import Diagnosis, Interval, check_level
+from augmented_dml._core.data import Data, Predictions, cluster_codes
+from augmented_dml._core.instruments import Diagnosis, Interval, check_level, lacks_clusters
 from augmented_dml._core.linalg import independent_columns
 from augmented_dml._core.scores import PARTIALLING_OUT, OutcomeMode, Score, ScoreName
 from augmented_dml._nuisance.estimators import RandomState
@@ -159,12 +159,16 @@ class AugmentedOrthoIV(Augmented, OrthoIV):
         basis = None if X is None else features[:, independent_columns(features, warn=False)[0]]
         t, weights = t[:, self._t_kept], whole_weights(arrays)
         nothing = Predictions(0 * z, np.zeros(n), z[:, :0], z[:, :0], r_hat=0 * t)
-        each = (Data(own, t, None, basis, weights, counts=self._rows.counts, z=z) for own in y.T)
+        groups = arrays["groups"]
+        clusters = None if groups is None or len(groups) != n else cluster_codes(groups)
+        each = [Data(own, t, None, basis, weights, clusters, self._rows.counts, z=z) for own in y.T]
+        if self.projection or lacks_clusters(each[0]) or (groups is not None and clusters is None):
+            each = []
         self._hosts_diagnoses = [Diagnosis.of(PARTIALLING_OUT, data, nothing) for data in each]
 
     @property
     def _diagnoses(self) -> list[Diagnosis]:
-        """Each outcome's."""
+        """Each outcome's; none where they would not hold."""
         _host.check_fitted(self)
         return (
             self._hosts_diagnoses if self._delegates else self._ortho_learner_model_final.diagnoses
@@ -172,7 +176,7 @@ class AugmentedOrthoIV(Augmented, OrthoIV):
 
     def _meaning(self) -> list[str]:
         lines = [ESTIMAND]
-        for outcome, found in zip(self.cate_output_names(), self._diagnoses, strict=True):
+        for outcome, found in zip(self.cate_output_names(), self._diagnoses, strict=False):
             count = len(found.strength)
             terms = (
                 [f"the effect on {outcome}"]
@@ -196,6 +200,11 @@ class AugmentedOrthoIV(Augmented, OrthoIV):
             One interval, two rays or the whole line; with several instruments, possibly none.
         """
         check_level(level)
+        if not self._diagnoses:
+            raise DeclinedError(
+                "The robust set does not hold for an instrument that was learnt, or with under "
+                "three groups for each instrument. Leave projection off, and use few instruments."
+            )
         first, *others = self._diagnoses
         if others or first.moments is None or _host.has_features(self):
             raise DeclinedError(

@@ -10,12 +10,12 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.stats import norm
+from scipy.stats import t as student
 
 from augmented_dml._core.data import Array, Data, Indices
 from augmented_dml._core.identification import is_binary
 from augmented_dml._core.overlap import bounded, calibrated
-from augmented_dml._core.variance import standard_error
+from augmented_dml._core.variance import cluster_sums, standard_error
 from augmented_dml._nuisance.crossfit import CrossFitter
 from augmented_dml._nuisance.folds import draw_folds
 from augmented_dml._nuisance.learners import Learner
@@ -62,12 +62,12 @@ class Ranking:
         e = bounded("ate", plain, calibrated(plain, self.m_hat))
         return v[rows], ((t - e) / (e * (1 - e)))[rows]
 
-    def _mean_effect(self, inside: Array) -> tuple[float, Array]:
-        """Σ z·(Y − ℓ̂) / Σ z·V under the weights ``inside``, and each row's influence."""
+    def _mean_effect(self, inside: Array) -> tuple[float, Array, Array]:
+        """Σ z·(Y − ℓ̂) / Σ z·V under the weights ``inside``; each row's influence, and its pull."""
         y, (v, z) = self.y_left[self._predicted[0]], self._residuals
         shares = inside * z / ((inside * z) @ v)
         effect = shares @ y
-        return float(effect), shares * (y - effect * v)
+        return float(effect), shares * (y - effect * v) / (1 - shares * v).clip(min=0.1), shares
 
     def _error(self, influence: Array) -> float:
         clusters = self.final.clusters
@@ -76,6 +76,13 @@ class Ranking:
         judged = clusters[self._predicted[0]]
         count = min(len(np.unique(way)) for way in judged.T)
         return standard_error(influence, judged) * count / max(count - 1, 1)
+
+    def _freedom(self, pull: Array) -> float:
+        """Satterthwaite's. With a rare treatment, a few rows carry a group's whole estimate."""
+        squares, groups = pull**2, self.final.groups
+        if groups is not None:
+            squares = cluster_sums(squares[:, None], groups[self._predicted[0]])
+        return max(float(squares.sum() ** 2 / (squares**2).sum()) - 1, 1)
 
     def groups(self, count: int, level: float) -> pd.DataFrame:
         """The mean effect in each of ``count`` groups, from the lowest prediction up."""
@@ -88,18 +95,24 @@ class Ranking:
         found = []
         for group in range(count):
             inside = 1.0 * (np.floor(ranks * count) == group)
-            effect, influence = self._mean_effect(inside)
+            effect, influence, pull = self._mean_effect(inside)
             mean = np.average(predicted, weights=inside)
-            found.append((int(inside.sum()), mean, effect, self._error(influence)))
+            se = self._error(influence)
+            margin = student.ppf((1 + level) / 2, self._freedom(pull)) * se
+            found.append((int(inside.sum()), mean, effect, se, effect - margin, effect + margin))
         index = pd.RangeIndex(1, count + 1, name="group")
-        table = pd.DataFrame(found, index, ["rows", "predicted", "effect", "se"])
-        margin = norm.ppf((1 + level) / 2) * table.se
-        return table.assign(lower=table.effect - margin, upper=table.effect + margin)
+        return pd.DataFrame(found, index, ["rows", "predicted", "effect", "se", "lower", "upper"])
 
     def test(self) -> pd.Series:
         """The slope of the effect on the rank, and the one-sided p-value that it is zero."""
         ranks = self._predicted[2]
         # The means weighted by the rank and by its complement differ by a third of the slope.
-        (high, of_high), (low, of_low) = map(self._mean_effect, (ranks, 1 - ranks))
+        (high, of_high, up), (low, of_low, down) = map(self._mean_effect, (ranks, 1 - ranks))
         slope, se = 3 * (high - low), 3 * self._error(of_high - of_low)
-        return pd.Series({"slope": slope, "se": se, "p_value": norm.sf(slope / se) if se else 1.0})
+        return pd.Series(
+            {
+                "slope": slope,
+                "se": se,
+                "p_value": student.sf(slope / se, self._freedom(up - down)) if se else 1.0,
+            }
+        )

@@ -17,14 +17,11 @@ EXCLUSION = (
 )
 
 
-def span(pieces: Sequence[Interval]) -> Interval:
-    """The shortest interval that holds a set; NaN if it is empty."""
-    return (pieces[0][0], pieces[-1][1]) if pieces else (np.nan, np.nan)
-
-
 def robust_set(pieces: Sequence[Interval]) -> str:
     """A 95% Anderson-Rubin set, and what its shape means."""
-    start = "The 95% Anderson-Rubin set, which holds however weak the instruments are, is"
+    start = (
+        "The 95% Anderson-Rubin set, which holds for weak instruments too if one model is right, is"
+    )
     if not pieces:
         return (
             f"{start} empty: no effect agrees with all instruments, so one is invalid or they "
@@ -33,11 +30,11 @@ def robust_set(pieces: Sequence[Interval]) -> str:
     ends = np.array([end for piece in pieces for end in piece if np.isfinite(end)])
     scale = np.ptp(ends) / 4 if len(ends) > 1 else 1.0
     text = joined([f"from {number(low, scale)} to {number(high, scale)}" for low, high in pieces])
-    if np.isfinite(span(pieces)).all():
+    if np.isfinite(pieces).all():
         return f"{start} {text}."
     return (
         f"{start} {text}. It is unbounded because the data cannot rule out that the instruments "
-        "do not move the treatment at all, and then any effect fits."
+        "do not move the treatment at all, which would let an effect of any size fit."
     )
 
 
@@ -54,7 +51,9 @@ def diagnosis_in_words(diagnosis: Diagnosis, terms: Sequence[str]) -> list[str]:
             f"mislead."
         )
     if diagnosis.moments is not None:
-        lines.append(robust_set(diagnosis.moments.confset(0.95)))
+        narrow = " It also tests that the instruments agree, so it can be narrow if they do not."
+        pieces = diagnosis.moments.confset(0.95)
+        lines.append(robust_set(pieces) + narrow * bool(pieces and diagnosis.surplus > 0))
     else:
         lines.append(
             "With several effects the intervals are the usual ones, which need strong instruments."
