@@ -229,7 +229,7 @@ PANEL = datasets.make_panel(40, 5, random_state=0)
         (frame_of(SAMPLE).assign(t=SAMPLE.t + 1), {"estimand": "att"}, InputError, "Code it as 1"),
         (
             frame_of(SAMPLE).assign(s=(SAMPLE.m > 0.78)),
-            {"estimand": "att", "by": "s", "trim": 0.4},
+            {"estimand": "att", "by": "s", "trim": 0.4, "model_t": "linear"},
             InputError,
             "drops all of s",
         ),
