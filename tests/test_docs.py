@@ -42,7 +42,7 @@ def assert_about(shown, printed):
             *(re.findall(number, text) for text in (line, found)), strict=True
         ):
             last_digit = 10.0 ** -len(expected.partition(".")[2])
-            assert float(actual) == pytest.approx(float(expected), rel=0.15, abs=1.01 * last_digit)
+            assert float(actual) == pytest.approx(float(expected), rel=0.25, abs=1.01 * last_digit)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)

@@ -38,7 +38,7 @@ def check() -> None:
             typer.echo(f"{route}: {name} differs by {error:.1e}")
         typer.echo(
             f"{route}: {len(errors) - len(wrong)} of {len(errors)} cases match the reference; "
-            f"the largest relative difference is {max(errors.values()):.1e}"
+            f"the largest relative difference is {max(errors.values(), default=0):.1e}"
         )
         failed = failed or bool(wrong)
     if failed:
