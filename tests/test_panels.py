@@ -11,8 +11,10 @@ from helpers import OLS, QUADRATIC, Spy, adapter, fit, frame_of, near
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.feature_selection import VarianceThreshold
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
 
 from augmented_dml import audit, audit_frame, audit_predictions, datasets, estimate, reference
 from augmented_dml._core.absorption import absorb
@@ -382,3 +384,21 @@ class TestTheAudit:
         options = {"fixed_effects": "unit"} | periods | self.OPTIONS
         result = audit_frame(data, outcome="y", treatment="t", **options)
         assert ("negative weights" in result.heading) == fires
+
+
+@pytest.mark.parametrize("form", ["category", "dummies"])
+def test_units_that_move_between_clusters_keep_their_effects(form):
+    sample = datasets.make_panel(120, 6, random_state=0)
+    moved = (sample.groups % 3 == 0) & (sample.periods >= 3)
+    frame = frame_of(sample).assign(firm=(sample.groups // 4 + 7 * moved) % 30)
+    options = {"outcome": "y", "treatment": "t", "cluster": "firm", "splits": 1}
+    options |= {"model_y": QUADRATIC, "model_t": OLS}
+    named = estimate(frame, **options, fixed_effects="group")
+    hidden = frame.assign(group=frame.group.astype("category"))
+    if form == "dummies":
+        hidden, options["model_y"] = (
+            pd.get_dummies(hidden),
+            make_pipeline(VarianceThreshold(), QUADRATIC),
+        )
+    result = estimate(hidden, **options)
+    assert result.coef["t"] == pytest.approx(named.coef["t"], abs=0.3 * named.se["t"])

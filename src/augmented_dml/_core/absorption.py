@@ -53,7 +53,7 @@ def absorb(data: Data, factors: Factors | None = None, cluster_labels: Any = Non
     changed: dict[int, Control] = {}
     for j, control in _categories(data.x, layout, named, cluster_labels):
         codes = np.nan_to_num(control.values, nan=len(control.levels or ())).astype(int)
-        local = local_levels(codes, ways) | (control.name in named)
+        local = absorbed_levels(codes, ways) | (control.name in named)
         if local[codes].any():
             changed[j] = _without_levels(control, local)
             if control.name not in named:
@@ -106,6 +106,12 @@ def local_levels(codes: Indices, ways: Sequence[Indices]) -> NDArray[np.bool_]:
         home[codes] = way
         local |= np.bincount(codes, home[codes] != way) == 0
     return local
+
+
+def absorbed_levels(codes: Indices, ways: Sequence[Indices]) -> NDArray[np.bool_]:
+    """The local levels; or all, if those hold most rows. The rest are then units that move."""
+    local = local_levels(codes, ways)
+    return local | (local[codes].mean() > 0.5)
 
 
 def singleton_rows(factors: Sequence[Indices], counted: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -167,13 +173,20 @@ def _slopes(x: Any, way: Indices) -> Iterator[_Slope]:
     else:
         return
     pairs: dict[int, list[_Slope]] = {}
+    taken, spanning = np.zeros(len(way), bool), []
     for slope in (s for s in found if len(s.rows) and np.isfinite(s.values).all()):
         low, high = (own := way[slope.rows]).min(), own.max()
         if low == high:
+            taken[slope.rows] = True
             yield slope
-        elif ((own == low) | (own == high)).all():
+            continue
+        spanning.append(slope)
+        if ((own == low) | (own == high)).all():
             for cluster in (low, high):
                 pairs.setdefault(cluster, []).append(slope)
+    # Where such dummies mark most rows, one that marks only other rows is a unit that moves.
+    if taken.mean() > 0.5:
+        yield from (slope for slope in spanning if not taken[slope.rows].any())
     # In sum-to-zero coding, every unit's dummy also varies in one and the same reference unit.
     shared = max(pairs.values(), key=len, default=[])
     yield from shared if len(shared) >= max(way.max() / 2, 3) else ()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from augmented_dml._core.absorption import local_levels
+from augmented_dml._core.absorption import absorbed_levels
 from augmented_dml._core.controls import Control
 from augmented_dml._core.data import Array
 from augmented_dml._tables.columns import Table
@@ -27,7 +27,7 @@ def read_controls(
     for name in named.controls:
         if (codes := table.identifiers(name)) is not None:
             clusters = [pd.factorize(way.values)[0] for way in ways]
-            check_levels(name, int((~local_levels(codes, clusters)).sum()))
+            check_levels(name, int((~absorbed_levels(codes, clusters)).sum()))
         read = table.control(name, categorical=name in named.labelled, is_segments=name == named.by)
         control, known = _as_cluster(read, ways, table), ~np.isnan(read.values)
         if name == named.by:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from augmented_dml._core.absorption import absorb, local_levels, singleton_rows
+from augmented_dml._core.absorption import absorb, absorbed_levels, singleton_rows
 from augmented_dml._core.controls import Control, Layout
 from augmented_dml._core.data import Array, Data, Indices, cluster_codes, normalise_weights
 from augmented_dml._core.identification import MIN_ROWS, check_rows
@@ -105,7 +105,7 @@ class Columns:
                 width += 1
                 continue
             codes = pd.factorize(control.values, use_na_sentinel=False)[0]
-            local = local_levels(codes, ways)
+            local = absorbed_levels(codes, ways)
             factors += [codes] * bool(local.all())
             shared = int((~local).sum()) - bool(np.isnan(control.values).any())
             check_levels(control.name, shared)
