@@ -1,16 +1,18 @@
-"""Coverage of the average effects on make_programme, with either model right."""
+"""Coverage of the average effects: with either model right, and with the pool."""
 
 import numpy as np
 import pandas as pd
 from common import by, covered, options, report, share, simulate
+from random_designs import FIRST_UNSEEN, random_design
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
 from augmented_dml import estimate
 from augmented_dml.datasets import make_programme, polynomial
+from augmented_dml.errors import InputError
 
-RUNS, ROWS = 500, 2000
+RUNS, ROWS, RANDOM_DESIGNS = 500, 2000, 200
 ODDS = make_pipeline(PolynomialFeatures(2, include_bias=False), LogisticRegression(C=100))
 MODELS = {
     "outcome model": {"model_y": polynomial(2), "model_t": "linear"},
@@ -36,11 +38,33 @@ def run(right: str, clusters: int | None, seed: int):
             yield row | {"error": result.coef["t"] - truth[estimand], "se": result.se["t"]}
 
 
+def run_pool(seed: int):
+    """The effect on the treated, on those unseen random designs that have a binary treatment."""
+    sample = random_design(FIRST_UNSEEN + seed)
+    if len(np.unique(sample.t)) == 2:
+        table = pd.DataFrame(sample.x).assign(y=sample.y, t=sample.t)
+        try:
+            result = estimate(table, outcome="y", treatment="t", estimand="att", splits=1)
+        except InputError:
+            yield {"error": np.nan, "se": np.nan}
+        else:
+            yield {"error": result.coef["t"] - sample.theta, "se": result.se["t"]}
+
+
 def describe(runs: pd.DataFrame) -> pd.Series:
     return pd.Series({of: share(covered(each)) for of, each in runs.groupby("of", sort=False)})
 
 
 if __name__ == "__main__":
     settings = options(__doc__)
-    runs = simulate(run, [(m, c) for m in MODELS for c in (None, 100)], RUNS, settings)
-    report("averages", by(runs, ["right", "clusters"], describe), settings)
+    wanted = settings.only or ["averages", "averages-pool"]
+    if "averages" in wanted:
+        runs = simulate(run, [(m, c) for m in MODELS for c in (None, 100)], RUNS, settings)
+        report("averages", by(runs, ["right", "clusters"], describe), settings)
+    if "averages-pool" in wanted:
+        runs = simulate(run_pool, [()], RANDOM_DESIGNS, settings)
+        answered = runs.dropna()
+        row = {"designs": len(runs), "refused": len(runs) - len(answered)}
+        report(
+            "averages-pool", pd.DataFrame([row | {"covers, %": share(covered(answered))}]), settings
+        )

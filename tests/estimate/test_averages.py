@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import OLS, QUADRATIC, as_data, fit, folds_of, frame_of, near
-from sklearn.linear_model import LogisticRegression
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
@@ -360,3 +361,20 @@ def test_groups_cover_with_a_rare_treatment():
         groups = learner.fit(x[:, 0] + t + rng.normal(size=1000), t, x).group_effects()
         hits += [*(groups.lower < 1) & (groups.upper > 1)]
     assert 0.92 < np.mean(hits) < 0.995
+
+
+class WildOnFewRows(LinearRegression):
+    """Right, except that with under 900 rows it goes wild where the third control is highest."""
+
+    def fit(self, X, y):
+        self.rows_ = len(y)
+        return super().fit(X, y)
+
+    def predict(self, X):
+        return super().predict(X) + 100 * (self.rows_ < 900) * (np.asarray(X)[:, 2] > 1.7)
+
+
+def test_a_few_wild_predictions_from_half_the_rows_do_not_set_the_allowance():
+    sample = replace(SAMPLE, y=SAMPLE.y - SAMPLE.g + 3 * SAMPLE.x[:, 0])
+    result = run(sample, estimand="att", model_y=[WildOnFewRows(), DummyRegressor()])
+    assert 0 < result.allowance["t"] < 0.01

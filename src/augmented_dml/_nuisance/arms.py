@@ -21,6 +21,7 @@ from augmented_dml._nuisance.twins import regressor_twin
 from augmented_dml.errors import InputError
 
 _FEWEST = 3
+_REACH = 2.0
 
 
 @dataclass(frozen=True)
@@ -90,23 +91,30 @@ class ArmStage:
         return effect + features @ np.linalg.lstsq(gram, moments, rcond=1e-11)[0]
 
     def allowance(self) -> Allowance:
-        """From how far the estimate moves when each role's leader gets half of its rows."""
+        """From how far the estimate moves when each role's leader gets half of its rows.
 
-        def theta(fitters: Sequence[CrossFitter]) -> Array:
-            h1 = self.h1 and self.h1.alone_on(fitters[2])
-            alone = replace(
-                self, m=self.m.alone_on(fitters[0]), h0=self.h0.alone_on(fitters[1]), h1=h1
-            )
-            return ThreeMeans(self.estimand, self.data, alone.arms).theta
+        On half its rows a learner can go wild for a few, and a mean would follow them. They say
+        nothing about its bias, so no row's outcome may move by over two of its usual errors.
+        """
+        data, t = self.data, self.data.t[:, 0]
 
-        whole, halves = self.m.fitter, []
-        for folds in halved(whole.folds, self.data):
+        def leaders(fitters: Sequence[CrossFitter]) -> Arms:
+            m, h0 = self.m.alone_on(fitters[0]), self.h0.alone_on(fitters[1])
+            return replace(self, m=m, h0=h0, h1=self.h1 and self.h1.alone_on(fitters[2])).arms
+
+        def held(half: Array, own: Array, inside: Array) -> Array:
+            reach = _REACH * np.sqrt(np.average((data.y - own) ** 2, weights=data.w * inside))
+            return half.clip(own - reach, own + reach)
+
+        fitter, thetas = self.m.fitter, []
+        whole = leaders([stack.fitter for stack in (self.m, self.h0, self.h1 or self.h0)])
+        for folds in halved(fitter.folds, data):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                halves.append(theta([whole.on(folds), *(_in_arm(whole, a, folds) for a in (0, 1))]))
-        b = np.mean(halves, axis=0) - theta(
-            [s.fitter for s in (self.m, self.h0, self.h1 or self.h0)]
-        )
+                half = leaders([fitter.on(folds), *(_in_arm(fitter, arm, folds) for arm in (0, 1))])
+            half = Arms(half.e, held(half.h0, whole.h0, 1 - t), held(half.h1, whole.h1, t))
+            thetas.append(ThreeMeans(self.estimand, data, half).theta)
+        b = np.mean(thetas, axis=0) - ThreeMeans(self.estimand, data, whole).theta
         return Allowance(b / 2, np.outer(b, b))
 
     def members(self, everyone: Sequence[Source]) -> list[PoolMember]:
