@@ -15,6 +15,7 @@ from augmented_dml._nuisance.library import (
     SparseLinear,
     Stepwise,
 )
+from augmented_dml._nuisance.library.screening import relevant
 
 PAPER = datasets.make_paper(1500, random_state=0)
 
@@ -107,6 +108,23 @@ def test_the_library_learns(name):
         clone(learner).set_params(random_state=0).fit(observe(x), surface(x) + rng.normal(size=n))
     )
     assert np.mean((model.predict(observe(new)) - surface(new)) ** 2) < 0.1 * surface(new).var()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_terms_that_cancel_on_the_training_rows_do_not_go_wild_beside_them(seed):
+    rng = np.random.default_rng(seed)
+    x = np.column_stack([rng.lognormal(size=(20_000, 2)), rng.standard_t(3, size=(20_000, 2))])
+    g = 2 * np.sqrt(x[:, 0]) + x[:, 1] + np.abs(x[:, 2]) + x[:, 3]
+    model = Stepwise(0).fit(x[:800], g[:800] + rng.normal(size=800))
+    assert np.mean((model.predict(x) - g) ** 2) < 0.5
+
+
+def test_screening_finds_weak_controls_behind_a_strong_curve_and_its_correlates():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1500, 80))
+    x[:, 1:30] = x[:, :1] + 0.3 * x[:, 1:30]
+    y = 10 * x[:, 0] ** 2 + 0.7 * x[:, -4:].sum(axis=1) + rng.normal(size=1500)
+    assert {0, 76, 77, 78, 79} <= set(relevant(x, y, np.ones(1500), 12))
 
 
 @pytest.mark.parametrize(

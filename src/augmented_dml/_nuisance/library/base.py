@@ -9,12 +9,11 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_array, check_random_state
 
 from augmented_dml._core.data import Array, Indices
+from augmented_dml._nuisance.library.screening import relevant
 from augmented_dml._nuisance.sampling import sample_rows
 from augmented_dml._state import one_blas_thread
 
-# Rows on which controls are ranked, and the number of quantile bins that rank them.
 _SCREENING_ROWS = 5000
-_SCREENING_BINS = 6
 # Predictions stay within this many ranges of the training targets.
 _OVERSHOOT = 2.0
 
@@ -147,33 +146,3 @@ def fold_labels(n: int, count: int, rng: np.random.RandomState, groups: Any) -> 
     if codes is None or codes.max() == 0:
         return rng.permutation(n) % min(count, n)
     return rng.permutation(codes.max() + 1)[codes] % count
-
-
-def relevant(x: Array, y: Array, w: Array, count: int) -> Indices:
-    """The ``count`` columns most related to y, by a line or by the means of quantile bins.
-
-    Half are chosen on y. The rest are chosen on what the best of those leave unexplained, so
-    that a strong control does not hide the weaker ones in its noise.
-    """
-    x = x - x.mean(axis=0)
-    first = np.argsort(-_association(x, y, w), kind="stable")[: count // 2]
-    leaders = x[:, first[: len(y) // 20 + 1]]
-    root = np.sqrt(w)[:, None]
-    left = y - leaders @ np.linalg.lstsq(leaders * root, y * root[:, 0], rcond=None)[0]
-    scores = _association(x, left, w)
-    scores[first] = np.inf
-    return np.sort(np.argsort(-scores, kind="stable")[:count])
-
-
-def _association(x: Array, y: Array, w: Array) -> Array:
-    """The larger of two F-like statistics for each column, less their means under no relation."""
-    y = y - np.average(y, weights=w)
-    wy = w * y / max(np.sqrt(np.average(y**2, weights=w)), 1e-300)
-    linear = (wy @ x) ** 2 / (w @ x**2).clip(min=1e-300)
-    edges = np.quantile(x, np.arange(1, _SCREENING_BINS) / _SCREENING_BINS, axis=0)
-    bins = sum(x > edge for edge in edges)
-    binned = np.zeros(x.shape[1])
-    for level in range(_SCREENING_BINS):
-        inside = bins == level
-        binned += (wy @ inside) ** 2 / (w @ inside).clip(min=1e-300)
-    return np.maximum(linear - 1, binned - 2 * (_SCREENING_BINS - 1))

@@ -29,7 +29,6 @@ class SparseLinear(FeatureRidge):
     def _fit(self, x: Array, y: Array, w: Array, rng: np.random.RandomState, groups: Any) -> None:
         n, p = x.shape
         centre = w @ x / n
-        self._mark_tails(x)
         x, y = (x - centre) * np.sqrt(w)[:, None], y * np.sqrt(w)
         depth = 1e-3 if n > 2 * p else 3e-2
         alphas = max(np.abs(x.T @ y).max() / n, 1e-12) * np.geomspace(1, depth, _PENALTIES)
@@ -43,6 +42,10 @@ class SparseLinear(FeatureRidge):
         self.penalties_ = 0.0 if best < _PENALTIES else _RIDGES[best - _PENALTIES]
         self.blocks_ = [Line(np.flatnonzero(coef))]
         self.coef_ = np.append(-centre @ coef, coef[coef != 0])
+
+    def _predict(self, x: Array) -> Array:
+        """A line needs no straightening."""
+        return self.coef_[0] + self.blocks_[0](x) @ self.coef_[1:]
 
 
 def _paths(x: Array, y: Array, alphas: Array) -> Array:

@@ -46,9 +46,9 @@ class Networks(TamedRidge):
         line = np.mean(lines, axis=0)
         self.blocks_ = [Line(np.arange(p)), _Units(np.vstack(inner))]
         self.coef_ = np.concatenate([line[-1:], line[:-1], np.concatenate(outer) / _NETWORKS])
-        self._mark_tails(x)
         of_units, of_line = np.mean([network.penalty[-2:] for network in networks], axis=0)
         self.penalties_ = np.repeat([of_line, _NETWORKS * of_units], [p, _NETWORKS * _UNITS])
+        self._note_leverage(self._moments(x, y, w)[0], x)
 
 
 class _Network:

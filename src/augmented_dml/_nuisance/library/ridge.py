@@ -3,22 +3,27 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from augmented_dml._core.data import Array
 from augmented_dml._nuisance.library.base import LibraryRegressor
-from augmented_dml._nuisance.library.blocks import Block
+from augmented_dml._nuisance.library.blocks import Block, Kernel
 
 _CHUNK = 4000
-# Features are trusted this share of a control's range beyond it.
-_EXTRAPOLATION = 0.25
-_TAIL = 0.05
+# A fit is trusted where its leverage, its variance over the noise's, is at most this.
+_TRUSTED = 4.0
+# Nor is it trusted further than this share of a control's range beyond it.
+_MARGIN = 0.25
+# The shares of a row's distance from the centre at which that is tried, in ever longer strides.
+_RETREAT = np.exp(-0.003 * np.arange(1, 60) ** 2)
 
 
 class FeatureRidge(LibraryRegressor):
     """Minimises Σ w·(y − a − β′f(x))² + Σ λⱼβⱼ², once ``_fit`` has chosen f and λ.
 
-    Far beyond the training rows a curve says nothing, and yet one such row can sway an estimate.
-    So from there the prediction goes on in a straight line, at the fit's mean slope over the tail.
+    Terms that cancel on the training rows can go wild beside them, even within each control's
+    range, and one such row can sway an estimate. Leverage shows where. Such a row is predicted by
+    a straight line from the controls' mean through the last trusted point on the way to it.
     """
 
     blocks_: Sequence[Block]
@@ -37,6 +42,12 @@ class FeatureRidge(LibraryRegressor):
             yield rows, np.hstack([np.ones((len(inputs), 1)), *parts])
 
     def _refit(self, x: Array, y: Array, w: Array) -> None:
+        gram, with_y = self._moments(x, y, w)
+        self.coef_ = np.linalg.solve(gram, with_y)
+        self._note_leverage(gram, x)
+
+    def _moments(self, x: Array, y: Array, w: Array) -> tuple[Array, Array]:
+        """F′WF + Λ and F′Wy."""
         gram, with_y = np.zeros((1, 1)), np.zeros(1)
         for rows, features in self._features(x):
             root = np.sqrt(w[rows])
@@ -45,26 +56,34 @@ class FeatureRidge(LibraryRegressor):
         slopes = np.arange(1, len(gram))
         # The relative part makes collinear features solvable, and changes nothing else.
         gram[slopes, slopes] += self.penalties_ + 1e-11 * gram[slopes, slopes] + 1e-30
-        self.coef_ = np.linalg.solve(gram, with_y)
-        self._mark_tails(x)
+        return gram, with_y
 
-    def _mark_tails(self, x: Array) -> None:
-        # A frozen learner may meet a control that is constant on its rows.
-        margin = _EXTRAPOLATION * np.ptp(x, axis=0) + 1e-6
-        self.bounds_ = x.min(axis=0) - margin, x.max(axis=0) + margin
-        self.body_ = np.quantile(x, [_TAIL, 1 - _TAIL], axis=0)
+    def _note_leverage(self, gram: Array, x: Array) -> None:
+        """A kernel fades away from the data by itself, so its features are not watched."""
+        row = self._inputs(x[:1])
+        watched = (np.full(b(row).shape[1], not isinstance(b, Kernel)) for b in self.blocks_)
+        self.watched_ = np.flatnonzero(np.concatenate([[True], *watched]))
+        self.doubt_ = np.linalg.inv(gram[np.ix_(self.watched_, self.watched_)])
+        # A frozen learner's rows may all lie on one side of the centre.
+        low, high = x.min(axis=0, initial=0), x.max(axis=0, initial=0)
+        self.bounds_ = low - _MARGIN * (high - low), high + _MARGIN * (high - low)
 
     def _predict(self, x: Array) -> Array:
-        near = x.clip(*self.bounds_)
-        at_bounds = self._surface(near)
-        predicted = at_bounds.copy()
-        for j in np.flatnonzero((x != near).any(axis=0)):
-            rows = np.flatnonzero(x[:, j] != near[:, j])
-            inner = near[rows]
-            inner[:, j] = inner[:, j].clip(*self.body_[:, j])
-            slope = (at_bounds[rows] - self._surface(inner)) / (near[rows, j] - inner[:, j])
-            predicted[rows] += slope * (x - near)[rows, j]
+        predicted, is_far = self._surface(x)
+        rows = np.flatnonzero(is_far)
+        centre = self._surface(np.zeros((1, x.shape[1])))[0] if len(rows) else 0.0
+        for share in _RETREAT:
+            if not len(rows):
+                break
+            nearer, is_far = self._surface(share * x[rows])
+            predicted[rows] = centre + (nearer - centre) / share
+            rows = rows[is_far]
         return predicted
 
-    def _surface(self, x: Array) -> Array:
-        return np.concatenate([features @ self.coef_ for _, features in self._features(x)])
+    def _surface(self, x: Array) -> tuple[Array, NDArray[np.bool_]]:
+        """The fitted function, and where it is not trusted."""
+        values, leverage = np.empty((2, len(x)))
+        for rows, features in self._features(x):
+            values[rows], watched = features @ self.coef_, features[:, self.watched_]
+            leverage[rows] = np.einsum("ij,ij->i", watched @ self.doubt_, watched)
+        return values, (leverage > _TRUSTED) | (x != x.clip(*self.bounds_)).any(axis=1)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from augmented_dml._core.data import Array
-from augmented_dml._nuisance.library.base import relevant, search_rows
+from augmented_dml._nuisance.library.base import search_rows
 from augmented_dml._nuisance.library.ridge import FeatureRidge
+from augmented_dml._nuisance.library.screening import relevant
 from augmented_dml._nuisance.library.terms import (
     Term,
     Terms,
@@ -25,6 +26,8 @@ _MAX_PARENTS = 24
 _MAX_FACTORS = 3
 # A term that lives on fewer effective rows than this fits outliers.
 _MIN_SUPPORT = 3.0
+# The share of a candidate's squared length that must lie outside the chosen terms' span.
+_DISTINCT = 1e-5
 
 
 class Stepwise(FeatureRidge):
@@ -72,7 +75,7 @@ class _Search:
     def __init__(self, x: Array, y: Array, root: Array) -> None:
         self.x, self.root = x, root
         self.entries = dictionary(x)
-        self.table = evaluate(self.entries, x)
+        self.table = evaluate(self.entries, x).astype(np.float32)
         self.squares = self.table**2
         self.terms: list[Term] = [()]
         self.span = (root / np.linalg.norm(root))[:, None]
@@ -86,14 +89,14 @@ class _Search:
         if parent in self.parents or len(self.parents) == _MAX_PARENTS:
             return
         column = self.root * evaluate([parent], self.x)[:, 0]
-        products = (np.column_stack([self.residual, self.span]) * column[:, None]).T @ self.table
-        length = column**2 @ self.squares
+        products = _times(np.column_stack([self.residual, self.span]) * column[:, None], self.table)
+        length = _times(column**2, self.squares)
         too_long = [len(parent) + len(entry) > _MAX_FACTORS for entry in self.entries]
         self.parents.append(parent)
         self.parent_columns = np.column_stack([self.parent_columns, column])
         self.along = np.vstack([self.along, products[0]])
         self.outside = np.vstack([self.outside, length - (products[1:] ** 2).sum(axis=0)])
-        self.floor = np.vstack([self.floor, np.where(too_long, np.inf, 1e-9 * length + 1e-12)])
+        self.floor = np.vstack([self.floor, np.where(too_long, np.inf, _DISTINCT * length + 1e-12)])
 
     def price(self, interaction: bool) -> float:
         """What a term must gain, in noise variances: about the best gain of pure noise."""
@@ -132,9 +135,10 @@ class _Search:
         new /= np.linalg.norm(new)
         gain = new @ self.residual
         noise = self.residual @ self.residual / len(new)
-        if 1 / np.sum(new**4) < _MIN_SUPPORT and gain**2 < 10 * self.price(True) * noise:
+        is_spike = 1 / np.sum(new**4) < _MIN_SUPPORT
+        if gain**2 < noise * (10 * self.price(True) if is_spike else 1):
             return False
-        overlap = (self.parent_columns * new[:, None]).T @ self.table
+        overlap = _times(self.parent_columns * new[:, None], self.table)
         self.along -= gain * overlap
         self.outside -= overlap**2
         self.residual = self.residual - gain * new
@@ -144,6 +148,11 @@ class _Search:
             if len(parent) < _MAX_FACTORS:
                 self._add_parent(parent)
         return True
+
+
+def _times(columns: Array, table: Array) -> Array:
+    """columns′·table. It only ranks candidates, so single precision does, in half the time."""
+    return (columns.astype(np.float32).T @ table).astype(float)
 
 
 def _polished(
