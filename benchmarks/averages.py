@@ -2,8 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from common import by, covered, options, report, share, simulate
-from random_designs import FIRST_UNSEEN, random_design
+from common import by, covered, options, report, rmse, share, simulate
+from random_designs import FIRST_UNSEEN, random_programme
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
@@ -39,16 +39,35 @@ def run(right: str, clusters: int | None, seed: int):
 
 
 def run_pool(seed: int):
-    """The effect on the treated, on those unseen random designs that have a binary treatment."""
-    sample = random_design(FIRST_UNSEEN + seed)
-    if len(np.unique(sample.t)) == 2:
-        table = pd.DataFrame(sample.x).assign(y=sample.y, t=sample.t)
+    """The sample's own effects in an unseen random programme, beside the oracle's."""
+    sample = random_programme(FIRST_UNSEEN + seed)
+    table = pd.DataFrame(sample.x).assign(y=sample.y, t=sample.t)
+    t, e, noise = sample.t, sample.m, sample.y - sample.g - sample.theta * sample.t
+    for estimand, described, size in (("att", t, e), ("ate", 1 + 0 * t, 1)):
+        oracle = np.where(t == 1, size / e, -size / (1 - e)) * noise / described.sum()
+        row = {"estimand": estimand, "oracle_se": np.linalg.norm(oracle), "oracle": oracle.sum()}
+        asked = {"estimand": estimand, "scope": "sample", "splits": 1}
         try:
-            result = estimate(table, outcome="y", treatment="t", estimand="att", splits=1)
+            result = estimate(table, outcome="y", treatment="t", **asked)
         except InputError:
-            yield {"error": np.nan, "se": np.nan}
+            yield row | {"error": np.nan, "se": np.nan}
         else:
-            yield {"error": result.coef["t"] - sample.theta, "se": result.se["t"]}
+            truth = np.average(sample.theta, weights=described)
+            yield row | {"error": result.coef["t"] - truth, "se": result.se["t"]}
+
+
+def describe_pool(asked: pd.DataFrame) -> pd.Series:
+    runs = asked.dropna()
+    return pd.Series(
+        {
+            "designs": len(asked),
+            "refused": len(asked) - len(runs),
+            "covers, %": share(covered(runs)),
+            "RMSE, in the oracle's SEs": f"{rmse(runs.error / runs.oracle_se):.2f}",
+            "the oracle's": f"{rmse(runs.oracle / runs.oracle_se):.2f}",
+            "length over the oracle's": f"{(runs.se / runs.oracle_se).median():.2f}",
+        }
+    )
 
 
 def describe(runs: pd.DataFrame) -> pd.Series:
@@ -63,8 +82,4 @@ if __name__ == "__main__":
         report("averages", by(runs, ["right", "clusters"], describe), settings)
     if "averages-pool" in wanted:
         runs = simulate(run_pool, [()], RANDOM_DESIGNS, settings)
-        answered = runs.dropna()
-        row = {"designs": len(runs), "refused": len(runs) - len(answered)}
-        report(
-            "averages-pool", pd.DataFrame([row | {"covers, %": share(covered(answered))}]), settings
-        )
+        report("averages-pool", by(runs, ["estimand"], describe_pool), settings)

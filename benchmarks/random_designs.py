@@ -1,7 +1,8 @@
 """A generator of designs. A seed fixes the rows, the controls, both surfaces and the noise."""
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import expit, ndtr, ndtri
+from scipy.stats import rankdata
 
 from augmented_dml.datasets import Sample
 
@@ -106,3 +107,22 @@ def random_design(seed: int) -> Sample:
     noises = rng.normal(size=n), rng.standard_t(5, size=n) * 0.6**0.5, uneven
     y = THETA * t + g + noises[rng.choice(3, p=[0.6, 0.2, 0.2])]
     return Sample(y, t, x[:, rng.permutation(p)], THETA, m, g)
+
+
+def random_programme(seed: int) -> Sample:
+    """The same controls, g and noise, with a yes-or-no treatment whose effect may vary.
+
+    The effect's deviation is 0, 0.3 or 1, against a noise of 1. It follows g, the chance of
+    treatment and a part of its own.
+    """
+    design, rng = random_design(seed), np.random.default_rng([seed, 1])
+    x, e = design.x, design.m
+    if len(np.unique(design.t)) > 2:
+        e = expit(rng.uniform(-1, 0.5) + design.m.clip(-4, 4) * rng.uniform(0.6, 1.0))
+    u = standard(ndtri(rankdata(x, axis=0) / (len(x) + 1)))
+    parts = [
+        part for part in (design.g, e, KINDS[rng.integers(len(KINDS))](rng, u)) if np.ptp(part)
+    ]
+    shape = standard(standard(np.column_stack(parts)) @ rng.normal(size=len(parts)))
+    effect, t = THETA + rng.choice([0, 0.3, 1]) * shape, rng.binomial(1, e).astype(float)
+    return Sample(design.y - THETA * design.t + effect * t, t, x, effect, e, design.g)

@@ -1,11 +1,13 @@
 """The average effect on the treated and on everyone, and the overlap behind them."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import OLS, QUADRATIC, as_data, fit, folds_of, frame_of, near
+from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
@@ -24,6 +26,7 @@ from augmented_dml import (
     reference,
     table,
 )
+from augmented_dml._core.allowance import Allowance
 from augmented_dml.cli import app
 from augmented_dml.errors import DeclinedError, InputError
 from augmented_dml.learners import RLearner
@@ -151,7 +154,8 @@ def test_a_few_rows_without_counterparts_widen_the_interval_and_many_are_refused
         )
 
     result = run(frame=frame(2000), estimand="att", model_y=model, model_t=model)
-    assert result.confint().lower["t"] < 1 < 1.25 < result.coef["t"]
+    # The effect is 1 if the forced rows' 10 is their own, and 1.35 if the treatment gives it.
+    assert result.confint().lower["t"] < 1 < 1.35 < result.confint().upper["t"]
     assert "Overlap is weak" in result.notes[0]
     with pytest.raises(InputError, match="not identified"):
         run(frame=frame(20_000), estimand="att", model_y="linear", model_t="linear")
@@ -378,3 +382,63 @@ def test_a_few_wild_predictions_from_half_the_rows_do_not_set_the_allowance():
     sample = replace(SAMPLE, y=SAMPLE.y - SAMPLE.g + 3 * SAMPLE.x[:, 0])
     result = run(sample, estimand="att", model_y=[WildOnFewRows(), DummyRegressor()])
     assert 0 < result.allowance["t"] < 0.01
+
+
+class WildOnOneRow(LinearRegression):
+    """Right, except on the treated row with the highest third control."""
+
+    def predict(self, X):
+        is_wild = np.asarray(X)[:, 2] == SAMPLE.x[SAMPLE.t == 1, 2].max()
+        return super().predict(X) + 2000 * is_wild
+
+
+@both
+def test_one_wild_prediction_does_not_carry_the_estimate(estimand):
+    sample = replace(SAMPLE, y=SAMPLE.y - SAMPLE.g + 3 * SAMPLE.x[:, 0])
+    wild, tame = (
+        run(sample, estimand=estimand, model_y=[model, DummyRegressor()])
+        for model in (WildOnOneRow(), LinearRegression())
+    )
+    assert abs(wild.coef["t"] - tame.coef["t"]) < tame.se["t"]
+
+
+@both
+def test_one_huge_outcome_counts_in_full(estimand):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.normal(size=1000), "t": np.arange(1000) % 2})
+    frame["y"] = frame.a + rng.normal(size=1000) + 500 * (frame.index == 1)
+    result = run(frame=frame, estimand=estimand, model_y=["linear", "lasso"], model_t="linear")
+    assert result.coef["t"] == pytest.approx(1, abs=0.25)
+
+
+@both
+def test_a_mix_of_the_members_that_no_average_reaches_is_balanced(estimand):
+    """Each member knows one of two confounders, and the chances know neither."""
+
+    def only(name):
+        return make_pipeline(ColumnTransformer([("kept", "passthrough", [name])]), OLS)
+
+    rng = np.random.default_rng(0)
+    a, b = rng.uniform(-1, 1, (2, 4000))
+    t = rng.binomial(1, 0.5 + 0.2 * (a + b))
+    frame = pd.DataFrame({"a": a, "b": b, "t": t, "y": a + b + t + rng.normal(size=4000)})
+    members = [only("a"), only("b"), DummyRegressor()]
+    result = run(frame=frame, estimand=estimand, model_y=members, model_t=DummyRegressor())
+    assert near(result.coef, result.se, 1, max_se=0.04)
+
+
+def test_the_treated_teach_the_surface_where_the_untreated_are_few():
+    rng = np.random.default_rng(0)
+    a = rng.uniform(-1, 1, 1500)
+    t, g = rng.binomial(1, np.where(a > 0, 0.93, 0.5)), 2 * np.sin(14 * a) * (a > 0)
+    frame = pd.DataFrame({"a": a, "t": t, "y": g + t + rng.normal(size=1500)})
+    result = run(frame=frame, estimand="att", model_y="auto", model_t="auto")
+    assert re.search(r"Outcome model .*on both arms", str(result))
+    assert near(result.coef, result.se, 1, max_se=0.12)
+
+
+@pytest.mark.parametrize(("b", "subtracted"), [(0.1, 0.0005), (1, 0.25), (10, 4.95)])
+def test_a_move_is_subtracted_as_far_as_it_stands_out(b, subtracted):
+    allowance = Allowance.of_average(np.array([b]), np.ones(1))
+    assert allowance.correction == pytest.approx([subtracted], rel=0.01)
+    assert allowance.size == pytest.approx([b])

@@ -53,6 +53,15 @@ class Allowance:
         pulls = of_z @ per_unit
         return cls(b / 2, (np.outer(b, b) + (w @ of_e**2) * (pulls.T * w) @ pulls) / 4)
 
+    @classmethod
+    def of_average(cls, b: Array, se: Array) -> "Allowance":
+        """From the move b in an average effect whose sampling error is ``se``.
+
+        A few large weights would dominate c, so the variance grows by b² instead. They also make
+        b noisy, so its half is subtracted only as far as it stands out from the sampling error.
+        """
+        return cls(b / 2 * b**2 / (b**2 + se**2).clip(min=1e-300), np.outer(b, b))
+
     @property
     def size(self) -> Array:
         """The allowance in the effect's units, (k,)."""

@@ -112,3 +112,8 @@ def covariance_of_rows(data: Data, influence: Array, pull: Array, scatter: Array
     if scatter is not None:
         cov += covariance(pull * share * scatter[:, None])
     return cov
+
+
+def usual_size(errors: Array, w: Array) -> float:
+    """The deviation of normal errors with this mean size. A few wild ones hardly move it."""
+    return float(np.sqrt(np.pi / 2) * (w @ np.abs(errors)) / (w.sum() or 1))

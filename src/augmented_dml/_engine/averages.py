@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from augmented_dml._nuisance.arms import ArmStage, unbounded_chances
 from augmented_dml._nuisance.crossfit import CrossFitter
 from augmented_dml._nuisance.first_stage import NO_HALVES
 from augmented_dml._nuisance.folds import Folds
-from augmented_dml._nuisance.learners import Learner, Learners, Source
+from augmented_dml._nuisance.learners import Learners, Source, in_library
 from augmented_dml._nuisance.members import PoolMember
 from augmented_dml._nuisance.named import logistic
 from augmented_dml._nuisance.stacking import Stack
@@ -42,7 +42,7 @@ class AverageSpecification:
     @property
     def of_treatment(self) -> list[Source]:
         """The library fits chances on their own scale, so a logistic regression joins it."""
-        has_library = sum(isinstance(each, Learner) and each.in_library for each in self.m) > 1
+        has_library = len(in_library(self.m)) > 1
         return [*self.m, *[logistic("logistic regression", penalised=True)] * has_library]
 
 
@@ -101,12 +101,12 @@ class AverageFit:
         return self.stage.effect(self.specification.seed)
 
     @cached_property
-    def _allowance(self) -> tuple[Allowance | None, list[str]]:
+    def _move_on_halves(self) -> tuple[Array | None, list[str]]:
         if not self.roles.treatment_pool:
             return None, []
         stage = self.stage
         try:
-            return stage.allowance(), []
+            return stage.move_on_halves(), []
         # The same learners took all the rows, so whatever they raise is about their number.
         except Exception as error:
             return None, [NO_HALVES.format(error)]
@@ -115,7 +115,10 @@ class AverageFit:
     def solution(self) -> AverageSolution:
         """The effect in each segment, its covariance and each row's influence."""
         means = ThreeMeans(self.specification.estimand, self.data, self.arms)
-        solution = means.solve(self.stage.carried(means), self._allowance[0])
+        carried, b = self.stage.carried(means), self._move_on_halves[0]
+        # The scope must not change the estimate, so the error here is always the population's.
+        se = ThreeMeans(means.estimand, self.data, self.stage.arms).solve(carried).se
+        solution = means.solve(carried, None if b is None else Allowance.of_average(b, se))
         return replace(solution, cov=solution.cov + np.outer(self._guess, self._guess))
 
     @cached_property
@@ -129,12 +132,18 @@ class AverageFit:
 
     @cached_property
     def _guess(self) -> Array:
-        """How far the rows without counterparts move the estimate, which no data can confirm."""
-        others = replace(self.data, weights=self.data.w * ~self.gaps.alone)
-        whole, rest = (
-            ThreeMeans(self.specification.estimand, d, self.arms) for d in (self.data, others)
-        )
-        return np.where(rest.is_empty, 0, whole.theta - rest.theta)
+        """How far the rows without counterparts move the estimate, which no data can confirm.
+
+        Whatever is odd about their outcomes, a model of both arms may take it for no effect, and
+        a model of one arm for all effect. The interval must allow for either.
+        """
+        data, arms, alone, apart = self.data, self.arms, self.gaps.alone, self.stage.apart
+        h0, h1 = np.where(alone, [apart[0].values, apart[-1].values], [arms.h0, arms.h1])
+        means = partial(ThreeMeans, self.specification.estimand)
+        theta, rest = means(data, arms).theta, means(replace(data, weights=data.w * ~alone), arms)
+        without = np.where(rest.is_empty, 0, theta - rest.theta)
+        otherwise = theta - means(data, Arms(arms.e, h0, h1)).theta
+        return np.where(np.abs(otherwise) > np.abs(without), otherwise, without)
 
     @property
     def members(self) -> Sequence[PoolMember]:
@@ -159,7 +168,7 @@ class AverageFit:
     def notes(self) -> list[str]:
         """Where the estimate leans on the outcome model alone. The first split speaks for all."""
         if self.first is not None:
-            return self._allowance[1]
+            return self._move_on_halves[1]
         t, e, (low, high) = self.data.t[:, 0], self.arms.e, limits(self.data)
         held = int(
             np.sum(np.where(t == 1, (e <= low) & (self.specification.estimand == "ate"), e >= high))
@@ -172,7 +181,7 @@ class AverageFit:
         notes = [weak] * bool(self.gaps.worst)
         within = f"between {low:.2g} and {high:.3g}"
         cap = f"Chances were held {within}, which capped {held:,} of the weights."
-        return [*notes, *[cap] * bool(held), *self._allowance[1]]
+        return [*notes, *[cap] * bool(held), *self._move_on_halves[1]]
 
 
 @dataclass(frozen=True)

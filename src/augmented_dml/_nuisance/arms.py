@@ -3,17 +3,20 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 
 import numpy as np
 from sklearn.dummy import DummyRegressor
 
-from augmented_dml._core.allowance import Allowance
 from augmented_dml._core.averages import Arms, Estimand, ThreeMeans
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.overlap import bounded, calibrated
+from augmented_dml._core.variance import usual_size
+from augmented_dml._nuisance.both_arms import Joint, on_both_arms
 from augmented_dml._nuisance.crossfit import CrossFitter
+from augmented_dml._nuisance.disagreement import Repaired
 from augmented_dml._nuisance.folds import Folds, halved
-from augmented_dml._nuisance.learners import Learner, Source, distinct
+from augmented_dml._nuisance.learners import Learner, OutOfFold, Source, distinct, in_library
 from augmented_dml._nuisance.members import PoolMember
 from augmented_dml._nuisance.sandwich import carried, design, is_parametric
 from augmented_dml._nuisance.stacking import Stack
@@ -21,17 +24,22 @@ from augmented_dml._nuisance.twins import regressor_twin
 from augmented_dml.errors import InputError
 
 _FEWEST = 3
+_JOINT = 2
 _REACH = 2.0
 
 
 @dataclass(frozen=True)
 class ArmStage:
-    """The stacks behind ``Arms``. The effect on the treated needs none for ``h1``."""
+    """The stacks behind ``Arms``.
+
+    ``h`` has one for each arm that the estimand needs, the untreated first. ``apart`` has the
+    same without the members that learnt from both arms.
+    """
 
     estimand: Estimand
     m: Stack
-    h0: Stack
-    h1: Stack | None
+    h: Sequence[Stack]
+    apart: Sequence[Stack]
 
     @classmethod
     def fit(
@@ -39,34 +47,42 @@ class ArmStage:
     ) -> "ArmStage":
         """Stack each arm's members. Their errors count where the estimand needs them."""
         fitter, data, t, e = of_t.fitter, of_t.fitter.data, of_t.target, _chances(estimand, of_t)
-        need = e + 1e-6 if estimand == "att" else 1.0
-        untreated = Stack.of(
-            _in_arm(fitter, 0, fitter.folds),
-            _able(h0, data.y[t == 0]),
-            data.y,
-            data.w * (1 - t) * need,
-        )
-        if estimand == "att":
-            return cls(estimand, of_t, untreated, None)
-        treated = Stack.of(
-            _in_arm(fitter, 1, fitter.folds), _able(h1, data.y[t == 1]), data.y, data.w * t
-        )
-        return cls(estimand, of_t, untreated, treated)
+        given, need = ([h0], e + 1e-6) if estimand == "att" else ([h0, h1], 1.0)
+        weights = [data.w * (t == arm) * need for arm in (0, 1)]
+        apart = [
+            Stack.of(_in_arm(fitter, arm), _able(own, data.y[t == arm]), data.y, weights[arm])
+            for arm, own in enumerate(given)
+        ]
+        joint = on_both_arms(fitter, _best_of_library(apart))
+        h = [
+            Stack.of(own.fitter, [*own.members, *joint[arm]], data.y, weights[arm])
+            for arm, own in enumerate(apart)
+        ]
+        return cls(estimand, of_t, h, apart)
 
     @property
     def data(self) -> Data:
         """What was fitted."""
         return self.m.fitter.data
 
+    @cached_property
+    def _repaired(self) -> list[Repaired]:
+        stacked = Arms(_chances(self.estimand, self.m), self.h[0].values, self.h[-1].values)
+        means = ThreeMeans(self.estimand, self.data, stacked)
+        return [Repaired.of(stack, arm, means) for arm, stack in enumerate(self.h)]
+
     @property
     def arms(self) -> Arms:
         """The predictions."""
-        return Arms(_chances(self.estimand, self.m), self.h0.values, (self.h1 or self.h0).values)
+        h = self._repaired
+        return Arms(_chances(self.estimand, self.m), h[0].values, h[-1].values)
 
     def carried(self, means: ThreeMeans) -> Array:
-        """Each row's influence through the parametric models."""
-        by_e, by_h0, by_h1 = means.slopes
-        total = carried(self.h0, by_h0) + (0 if self.h1 is None else carried(self.h1, by_h1))
+        """Each row's influence through the parametric models and the repairs."""
+        by_e, *by_h = means.slopes
+        total = np.zeros_like(by_e)
+        for stack, repaired, slopes in zip(self.h, self._repaired, by_h, strict=False):
+            total += carried(stack, slopes) + repaired.influence
         if _is_taken_as_it_is(self.m):
             total += carried(self.m, by_e * (means.arms.e == self.m.values)[:, None])
         return total
@@ -75,13 +91,16 @@ class ArmStage:
         """The effect given X, for the variance of the sample's own effect."""
         data, arms, t = self.data, self.arms, self.data.t[:, 0]
         effect: Array = arms.h1 - arms.h0
-        if self.h1 is None:
+        if self.estimand == "att":
             # An effect is usually simpler than the treated's outcome, and so easier to learn.
-            own = [regressor_twin(g, seed) for g in self.h0.members if isinstance(g, Learner)]
-            fitter, gap = _in_arm(self.m.fitter, 1, self.m.fitter.folds), data.y - arms.h0
-            effect = Stack.of(fitter, fitter.contenders(own, gap), gap, data.w * t).values
-        models = self.h0.fits[int(self.h0.shares.argmax())].models
-        if not (is_parametric(self.h0.leader) and models):
+            own = [regressor_twin(g, seed) for g in self.h[0].members if isinstance(g, Learner)]
+            fitter, gap = _in_arm(self.m.fitter, 1), data.y - arms.h0
+            joint = [OutOfFold(g.effect) for g in self.h[0].members if isinstance(g, Joint)]
+            effect = Stack.of(
+                fitter, [*fitter.contenders(own, gap), *joint], gap, data.w * t
+            ).values
+        models = self.h[0].fits[int(self.h[0].shares.argmax())].models
+        if not (is_parametric(self.h[0].leader) and models):
             return effect
         # A wrong model errs differently in the two arms, which looks like an effect. The
         # weighted residuals show that part, if the chances are right.
@@ -90,41 +109,51 @@ class ArmStage:
         moments = (data.w * (t - e) * (data.y - arms.h0 - t * effect)) @ features
         return effect + features @ np.linalg.lstsq(gram, moments, rcond=1e-11)[0]
 
-    def allowance(self) -> Allowance:
-        """From how far the estimate moves when each role's leader gets half of its rows.
+    def move_on_halves(self) -> Array:
+        """How far the estimate moves when the leading members get half of their rows.
 
         On half its rows a learner can go wild for a few, and a mean would follow them. They say
         nothing about its bias, so no row's outcome may move by over two of its usual errors.
         """
         data, t = self.data, self.data.t[:, 0]
 
-        def leaders(fitters: Sequence[CrossFitter]) -> Arms:
-            m, h0 = self.m.alone_on(fitters[0]), self.h0.alone_on(fitters[1])
-            return replace(self, m=m, h0=h0, h1=self.h1 and self.h1.alone_on(fitters[2])).arms
-
         def held(half: Array, own: Array, inside: Array) -> Array:
-            reach = _REACH * np.sqrt(np.average((data.y - own) ** 2, weights=data.w * inside))
+            reach = _REACH * usual_size(data.y - own, data.w * inside)
             return half.clip(own - reach, own + reach)
 
-        fitter, thetas = self.m.fitter, []
-        whole = leaders([stack.fitter for stack in (self.m, self.h0, self.h1 or self.h0)])
-        for folds in halved(fitter.folds, data):
+        whole, thetas = self._leaders().arms, []
+        for folds in halved(self.m.fitter.folds, data):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                half = leaders([fitter.on(folds), *(_in_arm(fitter, arm, folds) for arm in (0, 1))])
+                half = self._leaders(folds).arms
             half = Arms(half.e, held(half.h0, whole.h0, 1 - t), held(half.h1, whole.h1, t))
             thetas.append(ThreeMeans(self.estimand, data, half).theta)
-        b = np.mean(thetas, axis=0) - ThreeMeans(self.estimand, data, whole).theta
-        return Allowance(b / 2, np.outer(b, b))
+        return np.mean(thetas, axis=0) - ThreeMeans(self.estimand, data, whole).theta
+
+    def _leaders(self, folds: Folds | None = None) -> "ArmStage":
+        """With each arm's leader alone, as it is or fitted to other folds.
+
+        Refitted chances are mostly noise. They are needed only beside a lone outcome model, whose
+        error may not fall with its rows at all.
+        """
+        is_lone, y = len(self.h[0].members) == 1, self.data.y
+        fitter = self.m.fitter if folds is None else self.m.fitter.on(folds)
+        h, refitted = [], cache(partial(on_both_arms, fitter))
+        for arm, stack in enumerate(self.h):
+            own, leader = stack.fitter if folds is None else _in_arm(fitter, arm), stack.leader
+            if folds is not None and isinstance(leader, Joint):
+                (leader,) = refitted((leader.learner,))[arm]
+            h.append(Stack.of(own, [leader], y, self.data.w))
+        return replace(self, m=self.m.alone_on(fitter) if is_lone else self.m, h=h)
 
     def members(self, everyone: Sequence[Source]) -> list[PoolMember]:
         """Each member's errors, for the treatment and for the untreated's outcome."""
         found = []
-        for member in distinct(everyone):
-            (of_t, in_m), (of_y, in_g) = (_standing(stack, member) for stack in (self.m, self.h0))
+        for member in distinct([*everyone, *self.h[0].members]):
+            (of_t, in_m), (of_y, in_g) = (_standing(stack, member) for stack in (self.m, self.h[0]))
             leads = [
                 r
-                for r, s, own in (("m", self.m, in_m), ("g", self.h0, in_g))
+                for r, s, own in (("m", self.m, in_m), ("g", self.h[0], in_g))
                 if own == s.shares.max()
             ]
             role = (
@@ -134,9 +163,20 @@ class ArmStage:
                 if in_m or in_g
                 else "dropped"
             )
-            label = member.label if isinstance(member, Learner) else "given predictions"
+            label = member.label if isinstance(member, Learner | Joint) else "given predictions"
             found.append(PoolMember(label, of_t, of_y, role))
         return found
+
+
+def _best_of_library(stacks: Sequence[Stack]) -> list[Learner]:
+    """The library's members with the least error within the arms; none if it is not pooled."""
+    losses: dict[Learner, float] = {}
+    for stack in stacks:
+        members = in_library(stack.members)
+        for member, fit in zip(stack.members, stack.fits, strict=True):
+            if len(members) > 1 and member in members:
+                losses[member] = losses.get(member, 0) + stack.fitter.loss(stack.target, fit.values)
+    return sorted(losses, key=losses.__getitem__)[:_JOINT]
 
 
 def _standing(stack: Stack, member: Source) -> tuple[float, float]:
@@ -165,10 +205,10 @@ def _able(members: Sequence[Source], y: Array) -> Sequence[Source]:
     return members if np.ptp(y) else [Learner("the constant", (DummyRegressor(),), is_ours=True)]
 
 
-def _in_arm(fitter: CrossFitter, arm: int, folds: Folds) -> CrossFitter:
+def _in_arm(fitter: CrossFitter, arm: int) -> CrossFitter:
     """A cross-fitter that trains on one arm and is judged on it, and predicts every row."""
     inside = fitter.data.t[:, 0] == arm
-    own = [(train[inside[train]], test) for train, test in folds]
+    own = [(train[inside[train]], test) for train, test in fitter.folds]
     if min(len(train) for train, _ in own) < _FEWEST:
         raise InputError(
             f"A training fold has fewer than {_FEWEST} {('untreated', 'treated')[arm]} rows. An "

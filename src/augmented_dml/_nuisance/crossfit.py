@@ -14,7 +14,7 @@ from augmented_dml._core.data import Array, Data, Indices
 from augmented_dml._nuisance.ability import Ability, ability
 from augmented_dml._nuisance.estimators import Estimator, last_step, with_coefficients
 from augmented_dml._nuisance.folds import Folds, tested_rows
-from augmented_dml._nuisance.learners import Learner, OutOfFold, Source
+from augmented_dml._nuisance.learners import Learner, OutOfFold, Source, in_library
 from augmented_dml._nuisance.one_fold import fit_fold
 from augmented_dml._nuisance.race import race
 from augmented_dml._nuisance.rounds import fit_in_rounds
@@ -99,8 +99,9 @@ class CrossFitter:
 
     def losers(self, candidates: Sequence[Source], target: Array) -> dict[Learner, float]:
         """The library's members that clearly lose; see :func:`race`. A user's own always stay."""
-        members = [each for each in candidates if isinstance(each, Learner) and each.in_library]
-        return race(members, partial(self._errors_on, target), self._judge, self.folds)
+        return race(
+            in_library(candidates), partial(self._errors_on, target), self._judge, self.folds
+        )
 
     def contenders(self, candidates: Sequence[Candidate], target: Array) -> list[Candidate]:
         """The candidates less the losers."""

@@ -221,6 +221,11 @@ def distinct(sources: Sequence[Source]) -> list[Source]:
     return kept
 
 
+def in_library(sources: Sequence[Source]) -> list[Learner]:
+    """Those that are the library's own learners."""
+    return [each for each in sources if isinstance(each, Learner) and each.in_library]
+
+
 def side_by_side(learners: list[Learner]) -> Learner:
     """One learner for a target whose columns each have their own."""
     first = learners[0]

@@ -29,9 +29,14 @@ class Stack:
         return cls(fitter, target, members, fits, convex_shares(errors * np.sqrt(w)[:, None]))
 
     @property
+    def predictions(self) -> Array:
+        """Each member's, (n, members)."""
+        return np.hstack([fit.values for fit in self.fits])
+
+    @property
     def values(self) -> Array:
-        """The prediction, (n,)."""
-        return np.hstack([fit.values for fit in self.fits]) @ self.shares
+        """The stack's prediction, (n,)."""
+        return self.predictions @ self.shares
 
     @property
     def leader(self) -> Source:
