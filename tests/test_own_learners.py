@@ -304,3 +304,14 @@ def test_a_binary_treatment_needs_no_named_learner():
     model = econml("auto", LOGIT, discrete_treatment=True).fit(s.y, s.t, W=s.x)
     assert holds(model, s.theta, max_se=0.1)
     assert model.pool_summary_.role.tolist().count("best for g") == 1
+
+
+class Broken(DecisionTreeRegressor):
+    def fit(self, X, y, sample_weight=None):
+        raise ZeroDivisionError("a slip of my own")
+
+
+def test_a_learner_that_fails_on_every_target_is_not_replaced_in_silence():
+    frame = frame_of(datasets.make_paper(300, random_state=0))
+    with pytest.raises(ZeroDivisionError, match="a slip of my own"):
+        estimate(frame, outcome="y", treatment="t", model_y=Broken(), model_t="linear", splits=1)

@@ -18,7 +18,7 @@ from augmented_dml._nuisance.arms import ArmStage, unbounded_chances
 from augmented_dml._nuisance.crossfit import CrossFitter
 from augmented_dml._nuisance.first_stage import NO_HALVES
 from augmented_dml._nuisance.folds import Folds
-from augmented_dml._nuisance.learners import Learners, Source, in_library
+from augmented_dml._nuisance.learners import Learners, Source, has_library
 from augmented_dml._nuisance.members import PoolMember
 from augmented_dml._nuisance.named import logistic
 from augmented_dml._nuisance.stacking import Stack
@@ -42,8 +42,7 @@ class AverageSpecification:
     @property
     def of_treatment(self) -> list[Source]:
         """The library fits chances on their own scale, so a logistic regression joins it."""
-        has_library = len(in_library(self.m)) > 1
-        return [*self.m, *[logistic("logistic regression", penalised=True)] * has_library]
+        return [*self.m, *[logistic("logistic regression", penalised=True)] * has_library(self.m)]
 
 
 @dataclass(frozen=True)

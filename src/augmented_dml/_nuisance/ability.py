@@ -15,7 +15,6 @@ from augmented_dml._core.scores import ADML, Score
 from augmented_dml._nuisance.learners import Learner, Learners, Source, distinct, library
 from augmented_dml._nuisance.one_fold import fit_fold, some_of
 from augmented_dml._nuisance.twins import regressor_twin
-from augmented_dml.errors import InputError
 
 Ability = Literal["learns", "pretrained", "restricted"]
 
@@ -35,7 +34,10 @@ def ability(learner: Learner, data: Data, train: Indices) -> Ability:
             return "learns" if down.min() < 0 and (down - up) @ v[rows] > 0 else "restricted"
         # If it fails on a positive target too, the sample may merely be too small for it.
         if up is not None:
-            break
+            return "restricted"
+    if _predictions(learner, data, data.source[:, 0], train) is None:
+        # Unless it takes the outcome, it takes nothing, and its own error says why.
+        fit_fold(learner, 0, data, y[:, None], (train, train), False)
     return "restricted"
 
 
@@ -44,12 +46,8 @@ def _predictions(learner: Learner, data: Data, target: Array, rows: Indices) -> 
         warnings.simplefilter("ignore")
         try:
             return fit_fold(learner, 0, data, target[:, None], (rows, rows), False)[0][:, 0]
-        except InputError as error:
-            if "sample_weight" in str(error):
-                raise
         except Exception:
-            pass
-    return None
+            return None
 
 
 def able_roles(

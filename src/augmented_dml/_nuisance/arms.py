@@ -16,7 +16,14 @@ from augmented_dml._nuisance.both_arms import Joint, on_both_arms
 from augmented_dml._nuisance.crossfit import CrossFitter
 from augmented_dml._nuisance.disagreement import Repaired
 from augmented_dml._nuisance.folds import Folds, halved
-from augmented_dml._nuisance.learners import Learner, OutOfFold, Source, distinct, in_library
+from augmented_dml._nuisance.learners import (
+    Learner,
+    OutOfFold,
+    Source,
+    distinct,
+    has_library,
+    in_library,
+)
 from augmented_dml._nuisance.members import PoolMember
 from augmented_dml._nuisance.sandwich import carried, design, is_parametric
 from augmented_dml._nuisance.stacking import Stack
@@ -96,9 +103,8 @@ class ArmStage:
             own = [regressor_twin(g, seed) for g in self.h[0].members if isinstance(g, Learner)]
             fitter, gap = _in_arm(self.m.fitter, 1), data.y - arms.h0
             joint = [OutOfFold(g.effect) for g in self.h[0].members if isinstance(g, Joint)]
-            effect = Stack.of(
-                fitter, [*fitter.contenders(own, gap), *joint], gap, data.w * t
-            ).values
+            members: list[Source] = [*fitter.contenders(own, gap), *joint]
+            effect = Stack.of(fitter, members, gap, data.w * t).values
         models = self.h[0].fits[int(self.h[0].shares.argmax())].models
         if not (is_parametric(self.h[0].leader) and models):
             return effect
@@ -133,18 +139,18 @@ class ArmStage:
     def _leaders(self, folds: Folds | None = None) -> "ArmStage":
         """With each arm's leader alone, as it is or fitted to other folds.
 
-        Refitted chances are mostly noise. They are needed only beside a lone outcome model, whose
-        error may not fall with its rows at all.
+        Refitted chances are mostly noise. They are needed only beside outcome models other than
+        the library, whose errors may not fall with their rows at all.
         """
-        is_lone, y = len(self.h[0].members) == 1, self.data.y
         fitter = self.m.fitter if folds is None else self.m.fitter.on(folds)
         h, refitted = [], cache(partial(on_both_arms, fitter))
         for arm, stack in enumerate(self.h):
             own, leader = stack.fitter if folds is None else _in_arm(fitter, arm), stack.leader
             if folds is not None and isinstance(leader, Joint):
                 (leader,) = refitted((leader.learner,))[arm]
-            h.append(Stack.of(own, [leader], y, self.data.w))
-        return replace(self, m=self.m.alone_on(fitter) if is_lone else self.m, h=h)
+            h.append(Stack.of(own, [leader], self.data.y, self.data.w))
+        m = self.m if has_library(self.h[0].members) else self.m.alone_on(fitter)
+        return replace(self, m=m, h=h)
 
     def members(self, everyone: Sequence[Source]) -> list[PoolMember]:
         """Each member's errors, for the treatment and for the untreated's outcome."""
@@ -171,11 +177,9 @@ class ArmStage:
 def _best_of_library(stacks: Sequence[Stack]) -> list[Learner]:
     """The library's members with the least error within the arms; none if it is not pooled."""
     losses: dict[Learner, float] = {}
-    for stack in stacks:
-        members = in_library(stack.members)
-        for member, fit in zip(stack.members, stack.fits, strict=True):
-            if len(members) > 1 and member in members:
-                losses[member] = losses.get(member, 0) + stack.fitter.loss(stack.target, fit.values)
+    for stack in (stack for stack in stacks if has_library(stack.members)):
+        for member in in_library(stack.members):
+            losses[member] = losses.get(member, 0) + _standing(stack, member)[0] ** 2
     return sorted(losses, key=losses.__getitem__)[:_JOINT]
 
 

@@ -226,6 +226,11 @@ def in_library(sources: Sequence[Source]) -> list[Learner]:
     return [each for each in sources if isinstance(each, Learner) and each.in_library]
 
 
+def has_library(sources: Sequence[Source]) -> bool:
+    """Whether the library competes among them, as it does not where just its lasso is named."""
+    return len(in_library(sources)) > 1
+
+
 def side_by_side(learners: list[Learner]) -> Learner:
     """One learner for a target whose columns each have their own."""
     first = learners[0]
