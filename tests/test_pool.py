@@ -119,6 +119,25 @@ def test_terms_that_cancel_on_the_training_rows_do_not_go_wild_beside_them(seed)
     assert np.mean((model.predict(x) - g) ** 2) < 0.5
 
 
+@pytest.mark.parametrize(
+    "learner", [AdditiveParts(0), GaussianProcess(0), Networks(0), Stepwise(0)]
+)
+def test_a_row_far_out_in_an_idle_control_keeps_its_step_in_another(learner):
+    rng = np.random.default_rng(0)
+    x = np.column_stack([rng.normal(size=1000), rng.lognormal(size=1000)])
+    model = clone(learner).fit(x, 10 * (x[:, 0] > 0.3) + 0.5 * rng.normal(size=1000))
+    usual, far = model.predict([[2, 1], [2, 3 * x[:, 1].max()]])
+    assert far == pytest.approx(usual, abs=3)
+
+
+def test_screening_follows_rare_events():
+    rng = np.random.default_rng(0)
+    draws = rng.normal(size=(10, 1500, 100))
+    events = (1.0 * (x[:, :10].sum(axis=1) + rng.normal(size=1500) > 6.8) for x in draws)
+    kept = [relevant(x, y, np.ones(1500), 12) for x, y in zip(draws, events, strict=True)]
+    assert np.mean(np.sum(np.array(kept) < 10, axis=1)) > 8
+
+
 def test_screening_finds_weak_controls_behind_a_strong_curve_and_its_correlates():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(1500, 80))

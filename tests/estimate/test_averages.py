@@ -9,7 +9,7 @@ import pytest
 from helpers import OLS, QUADRATIC, as_data, fit, folds_of, frame_of, near
 from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
@@ -396,10 +396,25 @@ class WildOnOneRow(LinearRegression):
 def test_one_wild_prediction_does_not_carry_the_estimate(estimand):
     sample = replace(SAMPLE, y=SAMPLE.y - SAMPLE.g + 3 * SAMPLE.x[:, 0])
     wild, tame = (
-        run(sample, estimand=estimand, model_y=[model, DummyRegressor()])
+        run(sample, estimand=estimand, model_y=[model, Ridge(300)])
         for model in (WildOnOneRow(), LinearRegression())
     )
-    assert abs(wild.coef["t"] - tame.coef["t"]) < tame.se["t"]
+    assert abs(wild.coef["t"] - tame.coef["t"]) < tame.se["t"] < wild.se["t"] / 2
+    assert "disagree widely" in wild.notes[-1]
+
+
+@both
+@pytest.mark.parametrize("by", ["few", None])
+def test_a_large_effect_on_a_few_rows_is_not_taken_for_a_wild_prediction(estimand, by):
+    rng = np.random.default_rng(0)
+    a, t, few = rng.normal(size=1000), np.arange(1000) % 2, np.arange(1000) < 16
+    y = 40 * a + 60 * t * few + rng.normal(size=1000)
+    frame = pd.DataFrame({"a": a, "t": t, "y": y, "few": few})
+    options = {"estimand": estimand, "by": by, "controls": ["a"], "model_t": "linear"}
+    alone, pooled = (
+        run(frame=frame, model_y=models, **options) for models in (OLS, [OLS, DummyRegressor()])
+    )
+    assert (abs(pooled.coef - alone.coef) < 0.2 * alone.se).all()
 
 
 @both

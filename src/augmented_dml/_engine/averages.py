@@ -23,6 +23,11 @@ from augmented_dml._nuisance.members import PoolMember
 from augmented_dml._nuisance.named import logistic
 from augmented_dml._nuisance.stacking import Stack
 
+_WILD = (
+    "The outcome models disagree widely on a few rows, whose predictions were held near the model "
+    "that suits them. The standard error allows for how far that moves the estimate."
+)
+
 
 @dataclass(frozen=True)
 class AverageSpecification:
@@ -118,7 +123,8 @@ class AverageFit:
         # The scope must not change the estimate, so the error here is always the population's.
         se = ThreeMeans(means.estimand, self.data, self.stage.arms).solve(carried).se
         solution = means.solve(carried, None if b is None else Allowance.of_average(b, se))
-        return replace(solution, cov=solution.cov + np.outer(self._guess, self._guess))
+        doubts = np.array([self._guess, self.stage.shift])
+        return replace(solution, cov=solution.cov + doubts.T @ doubts)
 
     @cached_property
     def gaps(self) -> Gaps:
@@ -165,9 +171,10 @@ class AverageFit:
 
     @property
     def notes(self) -> list[str]:
-        """Where the estimate leans on the outcome model alone. The first split speaks for all."""
+        """What was done to the predictions. On overlap, the first split speaks for all."""
+        own = [_WILD] * bool(self.stage.shift.any()) + self._move_on_halves[1]
         if self.first is not None:
-            return self._move_on_halves[1]
+            return own
         t, e, (low, high) = self.data.t[:, 0], self.arms.e, limits(self.data)
         held = int(
             np.sum(np.where(t == 1, (e <= low) & (self.specification.estimand == "ate"), e >= high))
@@ -180,7 +187,7 @@ class AverageFit:
         notes = [weak] * bool(self.gaps.worst)
         within = f"between {low:.2g} and {high:.3g}"
         cap = f"Chances were held {within}, which capped {held:,} of the weights."
-        return [*notes, *[cap] * bool(held), *self._move_on_halves[1]]
+        return [*notes, *[cap] * bool(held), *own]
 
 
 @dataclass(frozen=True)

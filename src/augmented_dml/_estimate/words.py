@@ -210,9 +210,14 @@ def _method(repeated: Repeated, subject: Subject, overlap: Overlap | None) -> li
 def _bias(average: Average, subject: Subject) -> str:
     allowance = average.allowance
     each = zip(subject.terms, allowance.size, allowance.correction, average.se, strict=True)
+
+    def moved(correction: float, se: float) -> str:
+        by = number(abs(correction), se)
+        words = f", and the estimate was {'lowered' if correction > 0 else 'raised'} by {by}"
+        return words * (by != number(0.0, se))
+
     return "; ".join(
-        f"{term}: the error includes an allowance of {number(size, se)}, and the estimate was "
-        f"{'lowered' if correction > 0 else 'raised'} by {number(abs(correction), se)}"
+        f"{term}: the error includes an allowance of {number(size, se)}{moved(correction, se)}"
         for term, size, correction, se in each
     )
 

@@ -84,6 +84,11 @@ class ArmStage:
         h = self._repaired
         return Arms(_chances(self.estimand, self.m), h[0].values, h[-1].values)
 
+    @property
+    def shift(self) -> Array:
+        """How far the estimate moves because wild predictions are reined in."""
+        return np.sum([repaired.shift for repaired in self._repaired], axis=0)
+
     def carried(self, means: ThreeMeans) -> Array:
         """Each row's influence through the parametric models and the repairs."""
         by_e, *by_h = means.slopes

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from augmented_dml._core.data import Array
 from augmented_dml._nuisance.library.base import LibraryRegressor
@@ -14,16 +13,18 @@ _CHUNK = 4000
 _TRUSTED = 4.0
 # Nor is it trusted further than this share of a control's range beyond it.
 _MARGIN = 0.25
-# The shares of a row's distance from the centre at which that is tried, in ever longer strides.
-_RETREAT = np.exp(-0.003 * np.arange(1, 60) ** 2)
+# The shares of a row's most extreme control to which all are cut in turn, in ever longer strides.
+_RETREAT = np.exp(-0.003 * np.arange(1, 40) ** 2)
+# The slope at the edge is the mean one from this share of the way out.
+_INNER = 0.3
 
 
 class FeatureRidge(LibraryRegressor):
     """Minimises Σ w·(y − a − β′f(x))² + Σ λⱼβⱼ², once ``_fit`` has chosen f and λ.
 
     Terms that cancel on the training rows can go wild beside them, even within each control's
-    range, and one such row can sway an estimate. Leverage shows where. Such a row is predicted by
-    a straight line from the controls' mean through the last trusted point on the way to it.
+    range, and one such row can sway an estimate. Leverage shows where. From the edge of what is
+    trusted, the prediction goes on in a straight line in each control that lies beyond it.
     """
 
     blocks_: Sequence[Block]
@@ -65,25 +66,37 @@ class FeatureRidge(LibraryRegressor):
         self.watched_ = np.flatnonzero(np.concatenate([[True], *watched]))
         self.doubt_ = np.linalg.inv(gram[np.ix_(self.watched_, self.watched_)])
         # A frozen learner's rows may all lie on one side of the centre.
-        low, high = x.min(axis=0, initial=0), x.max(axis=0, initial=0)
+        low, high = x.min(axis=0, initial=-1e-6), x.max(axis=0, initial=1e-6)
         self.bounds_ = low - _MARGIN * (high - low), high + _MARGIN * (high - low)
 
     def _predict(self, x: Array) -> Array:
-        predicted, is_far = self._surface(x)
-        rows = np.flatnonzero(is_far)
-        centre = self._surface(np.zeros((1, x.shape[1])))[0] if len(rows) else 0.0
+        near, at_edge = self._nearest_trusted(x)
+        predicted = at_edge.copy()
+        for j in np.flatnonzero((x != near).any(axis=0)):
+            rows = np.flatnonzero(x[:, j] != near[:, j])
+            inner = near[rows]
+            inner[:, j] *= _INNER
+            slope = (at_edge[rows] - self._surface(inner)[0]) / (near[rows, j] - inner[:, j])
+            predicted[rows] += slope * (x - near)[rows, j]
+        return predicted
+
+    def _nearest_trusted(self, x: Array) -> tuple[Array, Array]:
+        """The rows, with their most extreme controls drawn in as far as need be, and their fit."""
+        near = x.clip(*self.bounds_)
+        values, leverage = self._surface(near)
+        rows, extremes = np.flatnonzero(leverage > _TRUSTED), np.abs(near).max(axis=1)[:, None]
         for share in _RETREAT:
             if not len(rows):
                 break
-            nearer, is_far = self._surface(share * x[rows])
-            predicted[rows] = centre + (nearer - centre) / share
-            rows = rows[is_far]
-        return predicted
+            near[rows] = near[rows].clip(-share * extremes[rows], share * extremes[rows])
+            values[rows], leverage = self._surface(near[rows])
+            rows = rows[leverage > _TRUSTED]
+        return near, values
 
-    def _surface(self, x: Array) -> tuple[Array, NDArray[np.bool_]]:
-        """The fitted function, and where it is not trusted."""
+    def _surface(self, x: Array) -> tuple[Array, Array]:
+        """The fitted function, and its leverage."""
         values, leverage = np.empty((2, len(x)))
         for rows, features in self._features(x):
             values[rows], watched = features @ self.coef_, features[:, self.watched_]
             leverage[rows] = np.einsum("ij,ij->i", watched @ self.doubt_, watched)
-        return values, (leverage > _TRUSTED) | (x != x.clip(*self.bounds_)).any(axis=1)
+        return values, leverage

@@ -9,8 +9,6 @@ from augmented_dml._core.data import Array, Indices
 _ROUNDS = 4
 _BINS = 6
 _MOST_LEADERS = 40
-# Residuals are clipped at this many times their median size.
-_OUTLYING = 6.0
 
 
 def relevant(x: Array, y: Array, w: Array, count: int) -> Indices:
@@ -34,16 +32,14 @@ def relevant(x: Array, y: Array, w: Array, count: int) -> Indices:
 
 
 def _unexplained(x: Array, bins: Any, y: Array, w: Array) -> Array:
-    """The residuals of an additive fit. A few large ones would favour any column with outliers."""
+    """The residuals of an additive fit."""
     table = np.hstack([x, x * x, *(bins > level for level in range(_BINS - 1))])
     table -= w @ table / w.sum()
     table /= np.sqrt(w @ table**2 / w.sum()).clip(min=1e-6)
     y = y - np.average(y, weights=w)
-    left = y - table @ np.linalg.solve(
+    return y - table @ np.linalg.solve(
         (table.T * w) @ table + np.eye(table.shape[1]), (w * y) @ table
     )
-    reach = _OUTLYING * np.median(np.abs(left))
-    return left.clip(-reach, reach)
 
 
 def _association(x: Array, bins: Any, y: Array, w: Array) -> Array:
