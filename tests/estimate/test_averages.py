@@ -457,3 +457,13 @@ def test_a_move_is_subtracted_as_far_as_it_stands_out(b, subtracted):
     allowance = Allowance.of_average(np.array([b]), np.ones(1))
     assert allowance.correction == pytest.approx([subtracted], rel=0.01)
     assert allowance.size == pytest.approx([b])
+
+
+def test_the_error_allows_for_treated_rows_beyond_any_untreated_outcome():
+    rng = np.random.default_rng(0)
+    a, t = rng.normal(size=600), np.arange(600) % 2
+    a[1] = 3.8
+    g = 5 * np.exp(1.2 * a)
+    frame = pd.DataFrame({"a": a, "t": t, "y": g * (1 - 0.9 * t) + rng.normal(size=600)})
+    result = run(frame=frame, estimand="att", scope="sample", model_y="auto", model_t="linear")
+    assert near(result.coef, result.se, -0.9 * g[t == 1].mean(), max_se=1.5)

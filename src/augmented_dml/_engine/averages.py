@@ -123,7 +123,7 @@ class AverageFit:
         # The scope must not change the estimate, so the error here is always the population's.
         se = ThreeMeans(means.estimand, self.data, self.stage.arms).solve(carried).se
         solution = means.solve(carried, None if b is None else Allowance.of_average(b, se))
-        doubts = np.array([self._guess, self.stage.shift])
+        doubts = np.array([self._guess, self.stage.shift, self.stage.extrapolation(means)])
         return replace(solution, cov=solution.cov + doubts.T @ doubts)
 
     @cached_property

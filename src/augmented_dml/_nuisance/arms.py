@@ -89,6 +89,21 @@ class ArmStage:
         """How far the estimate moves because wild predictions are reined in."""
         return np.sum([repaired.shift for repaired in self._repaired], axis=0)
 
+    def extrapolation(self, means: ThreeMeans) -> Array:
+        """How far the library moves the estimate by predicting outcomes that the arm never shows.
+
+        On a steep surface, the other arm's most extreme rows need such predictions. No residual
+        reveals their errors, which the effect given X would take for its own.
+        """
+        y, t, total = self.data.y, self.data.t[:, 0], np.zeros_like(means.theta)
+        for arm, (repaired, slopes) in enumerate(
+            zip(self._repaired, means.slopes[1:], strict=False)
+        ):
+            if has_library(self.h[arm].members):
+                h, seen = repaired.values, y[t == arm]
+                total += ((h - h.clip(seen.min(), seen.max())) * (t != arm)) @ slopes
+        return total
+
     def carried(self, means: ThreeMeans) -> Array:
         """Each row's influence through the parametric models and the repairs."""
         by_e, *by_h = means.slopes
