@@ -19,7 +19,7 @@ from augmented_dml._nuisance.crossfit import CrossFitter
 from augmented_dml._nuisance.first_stage import NO_HALVES
 from augmented_dml._nuisance.folds import Folds
 from augmented_dml._nuisance.learners import Learners, Source, has_library
-from augmented_dml._nuisance.members import PoolMember
+from augmented_dml._nuisance.members import PoolMember, stacked_members
 from augmented_dml._nuisance.named import logistic
 from augmented_dml._nuisance.stacking import Stack
 
@@ -153,9 +153,9 @@ class AverageFit:
     @property
     def members(self) -> Sequence[PoolMember]:
         """What each member of a pool did."""
-        return (
-            self.stage.members([*self.roles.g, *self.roles.m]) if self.roles.treatment_pool else ()
-        )
+        if not self.roles.treatment_pool:
+            return ()
+        return stacked_members([*self.roles.g, *self.roles.m], self.stage.m, self.stage.h[0])
 
     @property
     def unidentified(self) -> str | None:

@@ -20,11 +20,9 @@ from augmented_dml._nuisance.learners import (
     Learner,
     OutOfFold,
     Source,
-    distinct,
     has_library,
     in_library,
 )
-from augmented_dml._nuisance.members import PoolMember
 from augmented_dml._nuisance.sandwich import carried, design, is_parametric
 from augmented_dml._nuisance.stacking import Stack
 from augmented_dml._nuisance.twins import regressor_twin
@@ -172,43 +170,14 @@ class ArmStage:
         m = self.m if has_library(self.h[0].members) else self.m.alone_on(fitter)
         return replace(self, m=m, h=h)
 
-    def members(self, everyone: Sequence[Source]) -> list[PoolMember]:
-        """Each member's errors, for the treatment and for the untreated's outcome."""
-        found = []
-        for member in distinct([*everyone, *self.h[0].members]):
-            (of_t, in_m), (of_y, in_g) = (_standing(stack, member) for stack in (self.m, self.h[0]))
-            leads = [
-                r
-                for r, s, own in (("m", self.m, in_m), ("g", self.h[0], in_g))
-                if own == s.shares.max()
-            ]
-            role = (
-                f"best for {' and '.join(leads)}"
-                if leads
-                else "stacked"
-                if in_m or in_g
-                else "dropped"
-            )
-            label = member.label if isinstance(member, Learner | Joint) else "given predictions"
-            found.append(PoolMember(label, of_t, of_y, role))
-        return found
-
 
 def _best_of_library(stacks: Sequence[Stack]) -> list[Learner]:
     """The library's members with the least error within the arms; none if it is not pooled."""
     losses: dict[Learner, float] = {}
     for stack in (stack for stack in stacks if has_library(stack.members)):
         for member in in_library(stack.members):
-            losses[member] = losses.get(member, 0) + _standing(stack, member)[0] ** 2
+            losses[member] = losses.get(member, 0) + stack.standing(member)[0] ** 2
     return sorted(losses, key=losses.__getitem__)[:_JOINT]
-
-
-def _standing(stack: Stack, member: Source) -> tuple[float, float]:
-    """The member's root mean squared error and its share; NaN and 0 if it is not in the stack."""
-    for other, fit, share in zip(stack.members, stack.fits, stack.shares, strict=True):
-        if len(distinct([member, other])) == 1:
-            return float(np.sqrt(stack.fitter.loss(stack.target, fit.values))), float(share)
-    return np.nan, 0.0
 
 
 def _is_taken_as_it_is(m: Stack) -> bool:

@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 
 from augmented_dml._core.data import Array
 from augmented_dml._nuisance.crossfit import CrossFitter
-from augmented_dml._nuisance.learners import OutOfFold, Source
+from augmented_dml._nuisance.learners import OutOfFold, Source, distinct
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,13 @@ class Stack:
     def leader(self) -> Source:
         """The member with the largest share."""
         return self.members[int(self.shares.argmax())]
+
+    def standing(self, member: Source) -> tuple[float, float]:
+        """The member's root mean squared error and its share; NaN and 0 for a stranger."""
+        for other, fit, share in zip(self.members, self.fits, self.shares, strict=True):
+            if len(distinct([member, other])) == 1:
+                return float(np.sqrt(self.fitter.loss(self.target, fit.values))), float(share)
+        return np.nan, 0.0
 
     def alone_on(self, fitter: CrossFitter) -> "Stack":
         """The leader alone, fitted by another cross-fitter."""
