@@ -115,7 +115,7 @@ def test_terms_that_cancel_on_the_training_rows_do_not_go_wild_beside_them(seed)
     rng = np.random.default_rng(seed)
     x = np.column_stack([rng.lognormal(size=(20_000, 2)), rng.standard_t(3, size=(20_000, 2))])
     g = 2 * np.sqrt(x[:, 0]) + x[:, 1] + np.abs(x[:, 2]) + x[:, 3]
-    model = Stepwise(0).fit(x[:800], g[:800] + rng.normal(size=800))
+    model = Stepwise(0, wary=True).fit(x[:800], g[:800] + rng.normal(size=800))
     assert np.mean((model.predict(x) - g) ** 2) < 0.5
 
 

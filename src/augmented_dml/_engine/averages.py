@@ -18,7 +18,7 @@ from augmented_dml._nuisance.arms import ArmStage, unbounded_chances
 from augmented_dml._nuisance.crossfit import CrossFitter
 from augmented_dml._nuisance.first_stage import NO_HALVES
 from augmented_dml._nuisance.folds import Folds
-from augmented_dml._nuisance.learners import Learners, Source, has_library
+from augmented_dml._nuisance.learners import Learners, Source, has_library, wary
 from augmented_dml._nuisance.members import PoolMember, stacked_members
 from augmented_dml._nuisance.named import logistic
 from augmented_dml._nuisance.stacking import Stack
@@ -64,9 +64,9 @@ class AverageFit:
 
     @cached_property
     def roles(self) -> Learners:
-        """The candidates for each role."""
+        """The candidates for each role. A mean follows one wild prediction, so they are wary."""
         plan = self.specification
-        return Learners.competing(plan.of_treatment, (), plan.h0)
+        return Learners.competing([*map(wary, plan.of_treatment)], (), [*map(wary, plan.h0)])
 
     @cached_property
     def _of_treatment(self) -> Stack:
@@ -91,7 +91,9 @@ class AverageFit:
     def stage(self) -> ArmStage:
         """The out-of-fold predictions."""
         plan = self.specification
-        return ArmStage.fit(plan.estimand, self._of_treatment, plan.h0, plan.h1)
+        h0 = self.roles.g
+        h1 = h0 if plan.h1 is plan.h0 else [*map(wary, plan.h1)]
+        return ArmStage.fit(plan.estimand, self._of_treatment, h0, h1)
 
     @cached_property
     def arms(self) -> Arms:

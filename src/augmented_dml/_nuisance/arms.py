@@ -174,9 +174,11 @@ class ArmStage:
 def _best_of_library(stacks: Sequence[Stack]) -> list[Learner]:
     """The library's members with the least error within the arms; none if it is not pooled."""
     losses: dict[Learner, float] = {}
+    everyone = [each for stack in stacks for each in in_library(stack.members)]
     for stack in (stack for stack in stacks if has_library(stack.members)):
         for member in in_library(stack.members):
-            losses[member] = losses.get(member, 0) + stack.standing(member)[0] ** 2
+            first = next(each for each in everyone if each.same_as(member))
+            losses[first] = losses.get(first, 0) + stack.standing(member)[0] ** 2
     return sorted(losses, key=losses.__getitem__)[:_JOINT]
 
 

@@ -226,6 +226,16 @@ def in_library(sources: Sequence[Source]) -> list[Learner]:
     return [each for each in sources if isinstance(each, Learner) and each.in_library]
 
 
+def wary(source: Source) -> Source:
+    """A member of the library that distrusts its curves at high leverage; any other as it is."""
+    if not in_library([source]):
+        return source
+    assert isinstance(source, Learner)
+    (model,) = map(clone, source.estimators)
+    flags = {name: True for name in model.get_params() if name.endswith("wary")}
+    return replace(source, estimators=(model.set_params(**flags),))
+
+
 def has_library(sources: Sequence[Source]) -> bool:
     """Whether the library competes among them, as it does not where just its lasso is named."""
     return len(in_library(sources)) > 1

@@ -25,10 +25,17 @@ class FeatureRidge(LibraryRegressor):
     Terms that cancel on the training rows can go wild beside them, even within each control's
     range, and one such row can sway an estimate. Leverage shows where. From the edge of what is
     trusted, the prediction goes on in a straight line in each control that lies beyond it.
+
+    A right, steep curve has high leverage at its end too. So only a ``wary`` learner heeds
+    leverage; another trusts all that lies near each control's range.
     """
 
     blocks_: Sequence[Block]
     penalties_: Array | float
+
+    def __init__(self, random_state: int | None = None, wary: bool = False) -> None:
+        self.random_state = random_state
+        self.wary = wary
 
     def _inputs(self, x: Array) -> Array:
         """What the blocks are functions of."""
@@ -84,7 +91,10 @@ class FeatureRidge(LibraryRegressor):
         """The rows, with their most extreme controls drawn in as far as need be, and their fit."""
         near = x.clip(*self.bounds_)
         values, leverage = self._surface(near)
-        rows, extremes = np.flatnonzero(leverage > _TRUSTED), np.abs(near).max(axis=1)[:, None]
+        rows, extremes = (
+            np.flatnonzero(self.wary & (leverage > _TRUSTED)),
+            np.abs(near).max(axis=1)[:, None],
+        )
         for share in _RETREAT:
             if not len(rows):
                 break
