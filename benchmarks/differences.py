@@ -100,8 +100,8 @@ def speed(seed: int):
 
 
 TABLES = {
-    "did-published": (run_published, "design", range(1, 5), 150, describe_published),
-    "did-staggered": (run_staggered, "situation", SITUATIONS, 200, describe_staggered),
+    "did-published": (run_published, "design", range(1, 5), 200, describe_published),
+    "did-staggered": (run_staggered, "situation", SITUATIONS, 500, describe_staggered),
 }
 
 if __name__ == "__main__":

@@ -290,5 +290,5 @@ def test_the_call_that_estimate_prints_runs():
         estimate(data, outcome="y", treatment="on", controls=[], fixed_effects=["year", "unit"])
     call = str(refusal.value).partition(" run ")[2].partition(". For")[0]
     same(result := eval(call, {"did": did, "data": data}), run(data, controls=[]))
-    with pytest.raises(DeclinedError, match="result of did"):
+    with pytest.raises(DeclinedError, match="none to audit"):
         audit(result)

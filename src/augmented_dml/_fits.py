@@ -4,39 +4,35 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
+from augmented_dml._did.analysis import StaggeredAnalysis, read_did
 from augmented_dml._did.result import DiD
 from augmented_dml._estimands.analysis import Analysis, AverageAnalysis
 from augmented_dml._estimate.result import Estimate
-from augmented_dml.errors import DeclinedError, InputError
+from augmented_dml.errors import InputError
 from augmented_dml.report.column import Column
 from augmented_dml.report.journal import Table
 
-_DOUBLEML = {"DoubleMLPLR", "DoubleMLPLPR", "DoubleMLIRM", "DoubleMLPLIV"}
+_DOUBLEML = {"DoubleMLPLR", "DoubleMLPLPR", "DoubleMLIRM", "DoubleMLPLIV", "DoubleMLDIDMulti"}
 _ECONML = {"LinearDML", "OrthoIV"}
+
+Audited = Analysis | AverageAnalysis | StaggeredAnalysis
 
 
 def _ancestors(fit: Any) -> set[str]:
     return {kind.__name__ for kind in type(fit).__mro__}
 
 
-def read_fit(
-    fit: Any, data: dict[str, Any], *, seed: int, n_jobs: int | None
-) -> Sequence[Analysis | AverageAnalysis]:
+def read_fit(fit: Any, data: dict[str, Any], *, seed: int, n_jobs: int | None) -> Sequence[Audited]:
     """One analysis for each of the fit's treatments and outcomes."""
     given = {name: values for name, values in data.items() if values is not None}
-    if isinstance(fit, DiD):
-        raise DeclinedError(
-            "The audit does not read a result of did. To see whether it rests on your learners, "
-            "set it beside the default's in a table."
-        )
     if _ECONML & _ancestors(fit):
         from augmented_dml.econml._read import read_linear_dml
 
         return read_linear_dml(fit, given, seed=seed, n_jobs=n_jobs)
-    if not (isinstance(fit, Estimate) or _DOUBLEML & _ancestors(fit)):
+    if not (isinstance(fit, Estimate | DiD) or _DOUBLEML & _ancestors(fit)):
         raise InputError(
-            "Expected a result of estimate, or a fitted DoubleMLPLR, DoubleMLPLPR, DoubleMLIRM, "
-            f"DoubleMLPLIV, LinearDML or OrthoIV, not {type(fit).__name__}. For a table, call "
+            f"Expected a result of estimate or did, or a fitted {', '.join(sorted(_DOUBLEML))}, "
+            f"LinearDML or OrthoIV, not {type(fit).__name__}. For a table, call "
             f"audit_frame(data, outcome=..., treatment=...); for other software, audit_predictions."
         )
     if given:
@@ -45,10 +41,15 @@ def read_fit(
         )
     if isinstance(fit, Estimate):
         return fit._analyses(n_jobs)
+    if isinstance(fit, DiD):
+        return [read_did(fit, n_jobs)]
     from augmented_dml.doubleml._read import read_plr
+    from augmented_dml.doubleml._read_did import read_did_multi
     from augmented_dml.doubleml._read_irm import read_irm
     from augmented_dml.doubleml._read_panel import read_plpr
 
+    if "DoubleMLDIDMulti" in _ancestors(fit):
+        return [read_did_multi(fit)]
     if "DoubleMLIRM" in _ancestors(fit):
         return [read_irm(fit)]
     if "DoubleMLPLPR" in _ancestors(fit):
@@ -90,6 +91,10 @@ def table(
 def _columns(fit: Any) -> list[Column]:
     if isinstance(fit, Estimate | DiD):
         return [fit._column()]
+    if {"DoubleMLDIDMulti", "DoubleMLDIDAggregation"} & _ancestors(fit):
+        from augmented_dml.doubleml._read_did import cells_column, means_column
+
+        return [cells_column(fit) if "DoubleMLDIDMulti" in _ancestors(fit) else means_column(fit)]
     if "DoubleML" in _ancestors(fit):
         from augmented_dml.doubleml._column import column
 

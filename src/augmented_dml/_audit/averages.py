@@ -1,29 +1,31 @@
 """The audit of an average effect, and a yes-or-no treatment's three averages."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from augmented_dml._audit import findings, stress
 from augmented_dml._audit.challenge import is_default
-from augmented_dml._audit.verdict import Duel
+from augmented_dml._audit.paired import Bout, Paired, duels
 from augmented_dml._core.averages import AIPW, NAMES, Arms, Estimand
-from augmented_dml._core.data import Array, Data, take
-from augmented_dml._core.overlap import SHARE
+from augmented_dml._core.data import Array, Data
+from augmented_dml._core.effects import Effects
 from augmented_dml._core.scores import ADML
-from augmented_dml._core.variance import clearly_beats, standard_error
-from augmented_dml._estimands.analysis import AverageAnalysis, varying_controls
+from augmented_dml._core.variance import clearly_beats
+from augmented_dml._estimands.analysis import AverageAnalysis
 from augmented_dml._estimands.coefficient import fit_model
-from augmented_dml._estimands.means import ArmModels, AverageFit
+from augmented_dml._estimands.means import ArmModels, AverageFit, held_out_arms
 from augmented_dml._estimands.protocol import Fitted
 from augmented_dml._estimands.smoothed import SmoothedFit
 from augmented_dml._estimands.specification import Specification
 from augmented_dml._learning.arms import SmoothedArms
+from augmented_dml._learning.chances import SearchedChances
 from augmented_dml._learning.foreign.arms import CrossFittedArms
+from augmented_dml._learning.foreign.chances import StackedChances
 from augmented_dml._learning.foreign.learners import Learner, Learners, distinct
 from augmented_dml.errors import InputError
-from augmented_dml.report.records import Cell, Estimate, Finding, Measure, Move
+from augmented_dml.report.records import Cell, Estimate, Measure
 
 
 class AverageChallenge:
@@ -33,88 +35,64 @@ class AverageChallenge:
         self, analysis: AverageAnalysis, pool: list[Learner], seed: int, n_jobs: int | None
     ) -> None:
         self.analysis, self.data, self.pool = analysis, analysis.data, pool
-        own = replace(analysis.models, seed=seed, n_jobs=n_jobs)
-        self.estimand, self.own, self.seed, self.n_jobs = own.estimand, own, seed, n_jobs
-        regressors = [member for member in pool if not member.classifies]
-        h0, h1 = (distinct([*h, *regressors]) for h in (own.h0, own.h1))
-        stage: ArmModels = replace(own, m=distinct([*own.m, *pool]), h0=h0, h1=h1)
+        own, self.seed, self.n_jobs = analysis.models, seed, n_jobs
+        self.estimand = own.chances.estimand
+        stage: ArmModels
         if is_default(pool):
-            stage = _joined(SmoothedArms(self.data, own.estimand, seed, n_jobs), analysis.arms)
-        self.challenger = AverageFit(own.estimand, analysis.scope, stage)
-        self.reported = Estimate(*analysis.reported)
-        self.reproduced = Estimate(analysis.theta, self.reported.se)
+            stage = joined(SmoothedArms.of(self.data, self.estimand, seed, n_jobs), analysis.arms)
+        else:
+            m = own.chances.m if isinstance(own.chances, StackedChances) else ()
+            h = [distinct([*each, *(g for g in pool if not g.classifies)]) for each in own.h]
+            m = distinct([*m, *pool])
+            stage = CrossFittedArms.of(self.data, self.estimand, m, h, own.folds, seed, n_jobs)
+        self.challenger = AverageFit(analysis.scope, stage)
 
-    @property
-    def estimate(self) -> Estimate:
-        """The challenger's."""
-        solution = self.challenger.solution
-        return Estimate(float(solution.theta[0]), float(solution.se[0]))
-
-    @property
-    def allowance(self) -> float:
-        """The allowance for bias in the challenger's error."""
-        return float(self.challenger.solution.allowed[0])
-
-    def move(self, tolerance: float) -> Move:
-        """The paired difference, with its error held as in the partially linear audit."""
-        other, own = self.estimate, self.reproduced
-        gap = self.challenger.solution.influence[:, 0] - self.analysis.influence
-        paired = np.hypot(standard_error(gap, self.data.clusters), self.allowance)
-        size = other.estimate - own.estimate
-        paired = float(np.clip(paired, abs(own.se - other.se), own.se + other.se))
-        return Move(size, paired, size / own.se, tolerance * own.se)
-
-    def duels(self) -> tuple[Duel, Duel]:
-        """The chances, then the outcome in the arms whose model the estimand needs."""
-        data, t, both = (
-            self.data,
-            self.data.t[:, 0],
-            (self.analysis.arms, self.challenger.stage.arms.held_out),
-        )
-        rows = np.flatnonzero((t == 0) | (self.estimand == "ate"))
-        own, other = (arms.residual(data)[rows] for arms in both)
-        needed = take(data, rows)
-        return (
-            Duel(
-                data,
-                varying_controls(data),
-                "treatment",
-                t - both[0].e,
-                t - self.challenger.stage.score,
+    def paired(self) -> Paired:
+        """All that the record needs."""
+        analysis, data, fit = self.analysis, self.data, self.challenger
+        remedy = "Ask estimate for an estimand with overlap, or trim, and say whom it describes."
+        overlap = findings.gaps(fit.gaps.worst, "Of those described", remedy)
+        own = Effects.of(np.array([analysis.theta]), analysis.influence[:, None], data.clusters)
+        bout = Bout(data, analysis.arms, held_out_arms(fit.stage), data.clusters)
+        return Paired(
+            origin=analysis.origin,
+            estimator=analysis.estimator,
+            outcome=analysis.outcome,
+            treatment=analysis.treatment,
+            estimand=NAMES[self.estimand],
+            learners=analysis.learners,
+            rows=len(data.y),
+            folds=len(analysis.models.folds),
+            clusters=data.cluster_counts,
+            notes=analysis.notes,
+            reported=Estimate(*analysis.reported),
+            own=own,
+            other=fit.solution,
+            duels=duels([bout], self.estimand),
+            checks=(
+                replace(overlap, message=fit.unidentified or overlap.message),
+                findings.influential_rows(analysis.influence),
             ),
-            Duel(needed, varying_controls(needed), "outcome", own, other),
+            cells=self._cells(),
+            members=fit.members,
+            repetitions=analysis.repetitions,
+            averages=self.averages(),
         )
 
-    def cells(self) -> tuple[Cell, ...]:
+    def _cells(self) -> tuple[Cell, ...]:
         """The estimate with either side's chances and either side's outcome models."""
-        own, other = self.analysis.arms, self.challenger.stage.arms.held_out
+        analysis, one = self.analysis, np.ones(1)
+        own, other = analysis.arms, self.challenger.stage.arms.held_out
 
-        def mixed(e: Array, arms: Arms) -> dict[str, float]:
-            solution = AIPW(self.estimand, self.data, replace(arms, e=e)).solve()
-            return {"estimate": float(solution.theta[0]), "se": float(solution.se[0])}
+        def mixed(e: Array, h: Array) -> tuple[float, float]:
+            return AIPW(self.estimand, self.data, Arms(e, h)).solve().single(one)
 
         return (
-            Cell("yours", "yours", **vars(self.reproduced)),
-            Cell("yours", "challenger", **mixed(own.e, other)),
-            Cell("challenger", "yours", **mixed(other.e, own)),
-            Cell("challenger", "challenger", **vars(self.estimate)),
+            Cell("yours", "yours", analysis.theta, analysis.reported[1]),
+            Cell("yours", "challenger", *mixed(own.e, other.h)),
+            Cell("challenger", "yours", *mixed(other.e, own.h)),
+            Cell("challenger", "challenger", *self.challenger.solution.single(one)),
         )
-
-    @cached_property
-    def checks(self) -> tuple[Finding, ...]:
-        """The findings that apply to an average effect."""
-        fit = self.challenger
-        found = fit.gaps.worst
-        lacking = ", and ".join(map(str, found))
-        overlap = Finding(
-            "poor overlap",
-            any(gap.is_fatal or gap.share > SHARE for gap in found),
-            max((gap.share for gap in found), default=0.0),
-            SHARE,
-            fit.unidentified or f"Of those described, {lacking or 'few rows lack counterparts'}.",
-            "Ask estimate for an estimand with overlap, or trim, and say whom it then describes.",
-        )
-        return overlap, findings.influential_rows(self.analysis.influence)
 
     def averages(self) -> tuple[Measure, ...]:
         """All three, from the challenger's learners."""
@@ -128,14 +106,14 @@ class AverageChallenge:
         )
 
 
-def _joined(stage: SmoothedArms, own: Arms) -> SmoothedArms:
+def joined(stage: SmoothedArms, own: Arms) -> SmoothedArms:
     """With those of the user's predictions that are clearly better than its own."""
-    data, t = stage.data, stage.data.t[:, 0]
-    has_e = clearly_beats(data, t - own.e, t - stage.score)
+    data, chances = stage.data, stage.chances
     has_h = clearly_beats(data, own.residual(data), stage.arms.held_out.residual(data))
-    if has_e:
-        stage = replace(stage, known_e=own.e)
-    return replace(stage, known_h=np.column_stack([own.h0, own.h1])) if has_h else stage
+    of_t = (1 - data.in_own_arm(e) for e in (own.e, chances.score))
+    if isinstance(chances, SearchedChances) and clearly_beats(data, *of_t):
+        stage = replace(stage, chances=replace(chances, known=own.e))
+    return replace(stage, known=own.h) if has_h else stage
 
 
 def three_averages(
@@ -158,14 +136,14 @@ def three_averages(
             return (
                 fit_model(data, plan, n_jobs=n_jobs)
                 if plan.folds
-                else SmoothedFit(data, plan, n_jobs)
+                else SmoothedFit.of(data, plan, n_jobs)
             )
-        stage: ArmModels = SmoothedArms(plain, estimand, plan.seed, n_jobs)
+        stage: ArmModels = SmoothedArms.of(plain, estimand, plan.seed, n_jobs)
         if plan.folds:
-            stage = CrossFittedArms(
-                plain, estimand, pool, regressors, regressors, plan.folds, n_jobs=n_jobs
+            stage = CrossFittedArms.of(
+                plain, estimand, pool, [regressors] * 2, plan.folds, n_jobs=n_jobs
             )
-        return AverageFit(estimand, "population", stage)
+        return AverageFit("population", stage)
 
     def average(estimand: Estimand) -> tuple[float, float]:
         fit = fitted(estimand)

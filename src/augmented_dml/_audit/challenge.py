@@ -37,7 +37,7 @@ def challenger_fit(analysis: Analysis, pool: list[Learner], seed: int) -> Coeffi
     data, user = analysis.data, analysis.fit
     check_design(data)
     plan = Specification(ADML, Learners.competing(pool, (), pool), [], seed=seed)
-    fit = SmoothedFit(data, plan, user.fitter.n_jobs)
+    fit = SmoothedFit.of(data, plan, user.fitter.n_jobs)
     if analysis.is_transformed or not (_is_refittable(analysis) or _can_share(analysis)):
         return fit
     own = _cross_fitted(analysis, [], seed) if _is_refittable(analysis) else user

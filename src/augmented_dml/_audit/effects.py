@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from augmented_dml._audit import findings, stress
-from augmented_dml._audit.averages import AverageChallenge, three_averages
+from augmented_dml._audit.averages import three_averages
 from augmented_dml._audit.challenge import Challenge
+from augmented_dml._audit.differences import by_differences
 from augmented_dml._audit.instruments import InstrumentChallenge
+from augmented_dml._audit.paired import Paired
 from augmented_dml._audit.shape import VARIES, shape_findings
 from augmented_dml._audit.verdict import duels, verdict
 from augmented_dml._core.allowance import scarcity
@@ -24,6 +26,7 @@ from augmented_dml.report.records import (
     LOST_EFFECTS,
     ColumnReading,
     EffectAudit,
+    Estimate,
     Finding,
     Measure,
     Member,
@@ -34,12 +37,10 @@ from augmented_dml.report.records import (
 _AS_COMMENT: dict[str, Any] = {"initial_indent": "# ", "subsequent_indent": "#   "}
 
 
-def audit_effect(
-    challenge: Challenge | AverageChallenge, tolerance: float, refit: str
-) -> EffectAudit:
+def audit_effect(challenge: Challenge | Paired, tolerance: float, refit: str) -> EffectAudit:
     """Run every check that applies. ``refit`` is the code that gives the challenger."""
-    if isinstance(challenge, AverageChallenge):
-        return _audit_average(challenge, tolerance, refit)
+    if isinstance(challenge, Paired):
+        return _audit_paired(challenge, tolerance, refit)
     analysis = challenge.analysis
     if challenge.challenger.solution.residual.std() <= 1e-6 * analysis.data.y.std():
         raise InputError(
@@ -84,7 +85,11 @@ def audit_effect(
 def _averages(
     challenge: Challenge, pool: list[Learner], checks: tuple[Finding, ...]
 ) -> tuple[Measure, ...]:
-    """The three averages of one yes-or-no treatment's effect, if it was found to vary."""
+    """A yes-or-no treatment's three averages, if its effect varies; under adoption, just one."""
+    is_adopted = any(c.name == findings.NEGATIVE_WEIGHTS and c.value is not None for c in checks)
+    n_jobs = challenge.user.fitter.n_jobs
+    if is_adopted and (found := by_differences(challenge.analysis, challenge.seed, n_jobs)):
+        return (found,)
     data, varies = challenge.data, any(c.fired and c.name == VARIES for c in checks)
     if not varies or data.is_panel or data.t.shape[1] > 1 or not is_binary(data.t):
         return ()
@@ -92,50 +97,49 @@ def _averages(
     own = [g for g in challenge.analysis.learners.g if isinstance(g, Learner)]
     pool = pool if any(not member.classifies for member in pool) else [*pool, *own]
     # With features, the fit's own average is an unweighted one.
-    known, n_jobs = rival if data.basis is None else None, challenge.user.fitter.n_jobs
+    known = rival if data.basis is None else None
     return three_averages(replace(data, basis=None), rival.specification, pool, n_jobs, known)
 
 
-def _audit_average(challenge: AverageChallenge, tolerance: float, refit: str) -> EffectAudit:
-    analysis, data, fit = challenge.analysis, challenge.data, challenge.challenger
-    move, both, cells = challenge.move(tolerance), challenge.duels(), challenge.cells()
-    ruling, notes = verdict(move, both)
-    notes += [*analysis.notes, *_on_allowance(challenge.allowance, challenge.estimate.se)]
-    spread = np.std(analysis.repetitions, ddof=1) if len(analysis.repetitions) > 1 else None
+def _audit_paired(pair: Paired, tolerance: float, refit: str) -> EffectAudit:
+    move, challenger = pair.move(tolerance), Estimate(*pair.other.single(np.ones(1)))
+    ruling, notes = verdict(move, pair.duels)
+    notes += [*pair.notes, *_on_allowance(float(pair.other.allowed[0]), challenger.se)]
+    spread = np.std(pair.repetitions, ddof=1) if len(pair.repetitions) > 1 else None
     return EffectAudit(
-        outcome=analysis.outcome,
-        treatment=analysis.treatment,
+        outcome=pair.outcome,
+        treatment=pair.treatment,
         verdict=ruling,
-        reported=challenge.reported,
-        reproduced=challenge.reproduced,
-        challenger=challenge.estimate,
+        reported=pair.reported,
+        reproduced=Estimate(float(pair.own.theta[0]), pair.reported.se),
+        challenger=challenger,
         move=move,
-        next_step=_next_step(refit, ruling, challenge.checks),
+        next_step=_next_step(refit, ruling, pair.checks, has_bounds=pair.has_bounds),
         setup=Setup(
-            origin=analysis.origin,
-            estimator=analysis.estimator,
+            origin=pair.origin,
+            estimator=pair.estimator,
             score="AIPW",
-            treatment_learner=analysis.learners[1],
-            outcome_learner=analysis.learners[0],
-            rows=len(data.y),
-            folds=len(analysis.models.folds),
-            clusters=tuple(data.cluster_counts),
-            weighted=data.weights is not None,
-            controls=tuple(control.name for control in both[0].controls),
+            treatment_learner=pair.learners[1],
+            outcome_learner=pair.learners[0],
+            rows=pair.rows,
+            folds=pair.folds,
+            clusters=tuple(pair.clusters),
+            weighted=bool(np.ptp(pair.duels[0].data.w)),
+            controls=tuple(control.name for control in pair.duels[0].controls),
             notes=tuple(notes),
             fixed_effects=(),
             columns=(),
-            estimand=NAMES[fit.estimand],
+            estimand=pair.estimand,
         ),
-        cells=cells,
-        models=tuple(duel.check for duel in both),
-        pool=_members(fit.members),
+        cells=pair.cells,
+        models=tuple(duel.check for duel in pair.duels),
+        pool=_members(pair.members),
         scores=(),
-        bias_terms=stress.bias_terms(cells),
+        bias_terms=stress.bias_terms(pair.cells),
         stability=() if spread is None else (Measure(stress.SPREAD, float(spread)),),
-        checks=challenge.checks,
+        checks=pair.checks,
         response=(),
-        averages=challenge.averages(),
+        averages=pair.averages,
     )
 
 

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from augmented_dml._audit.request import Request
 from augmented_dml._audit.result import Audit
 from augmented_dml._audit.run import challenger_estimate, run_audit
+from augmented_dml._did.result import DiD
 from augmented_dml._estimate.result import Estimate
 from augmented_dml._learning.foreign.estimators import Estimator, RandomState
 from augmented_dml._learning.foreign.learners import Pool
@@ -38,8 +39,8 @@ def audit(
 
     Parameters
     ----------
-    fit : Estimate, DoubleMLPLR, DoubleMLPLPR, DoubleMLIRM, DoubleMLPLIV, LinearDML or OrthoIV
-        Fitted, and stock or ours. It is left untouched.
+    fit : Estimate, DiD, or a fitted model of DoubleML or EconML
+        Stock or ours; the manual lists them. It is left untouched.
     Y, T, X, W, Z, groups, sample_weight, fixed_effects
         What an estimator of EconML was fitted on, unless it cached its values.
     challenger : "auto" or list of estimators
@@ -160,7 +161,7 @@ def reestimate(
     random_state: RandomState = 0,
     n_jobs: int | None = None,
     **arguments: Any,
-) -> Estimate:
+) -> Estimate | DiD:
     """The audit's challenger as a result of its own: the same data and folds, with the pool.
 
     Parameters

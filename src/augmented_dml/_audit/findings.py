@@ -1,5 +1,6 @@
 """Findings about the data and the fit, apart from the move."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from augmented_dml._audit.challenge import Challenge
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.identification import is_binary
+from augmented_dml._core.overlap import SHARE, Gap
 from augmented_dml._core.weights import in_words, negative_sum, treated_weights
 from augmented_dml._learning.foreign.crossfit import CrossFitter
 from augmented_dml._learning.foreign.estimators import seeded
@@ -23,7 +25,7 @@ EXTREME_ODDS = 10
 EXTREME_SHARE = 0.25
 FEW_ROWS = 10
 UNDERSTATED_RATIO = 1.25
-NEGATIVE_WEIGHT = 0.02
+NEGATIVE_WEIGHTS, NEGATIVE_WEIGHT = "negative weights", 0.02
 SEED_NOISE = 0.05
 # Enough rows to set off what boosters do only on large data, such as stopping early.
 SEED_TRIAL_ROWS = 12_000
@@ -149,9 +151,17 @@ def poor_overlap(challenge: Challenge) -> Finding:
     )
 
 
+def gaps(found: Sequence[Gap], where: str, remedy: str) -> Finding:
+    """The share of the rows described that lack counterparts."""
+    lacking = ", and ".join(map(str, found)) or "few rows lack counterparts"
+    is_poor = any(gap.is_fatal or gap.share > SHARE for gap in found)
+    share = max((float(gap.share) for gap in found), default=0.0)
+    return Finding("poor overlap", is_poor, share, SHARE, f"{where}, {lacking}.", remedy)
+
+
 def negative_weights(challenge: Challenge) -> Finding:
     """The negative part of the treated rows' weights."""
-    name, weights = "negative weights", treated_weights(challenge.data, challenge.analysis.position)
+    name, weights = NEGATIVE_WEIGHTS, treated_weights(challenge.data, challenge.analysis.position)
     if weights is None:
         return not_run(name, "It applies to a binary treatment in a panel.")
     size = negative_sum(weights)

@@ -8,8 +8,7 @@ from pandas.api.types import is_list_like
 
 from augmented_dml._audit import code
 from augmented_dml._audit.tables import PREDICTIONS, table_analyses
-from augmented_dml._estimands.analysis import Analysis, AverageAnalysis
-from augmented_dml._fits import read_fit
+from augmented_dml._fits import Audited, read_fit
 from augmented_dml._learning.foreign.estimators import RandomState, integer_seed
 from augmented_dml._learning.foreign.learners import Learner, Pool, pool_learners
 from augmented_dml._tables.names import listed
@@ -50,7 +49,8 @@ class Request:
     ) -> "Request":
         """With the seed drawn, and without the arguments that are None."""
         given = {name: value for name, value in arguments.items() if value is not None}
-        given |= {k: listed(v) for k, v in given.items() if k in _NAMES and is_list_like(v)}
+        names = _NAMES if "outcome" in given else ()
+        given |= {k: listed(v) for k, v in given.items() if k in names and is_list_like(v)}
         return cls(subject, given, challenger, integer_seed(random_state), n_jobs)
 
     @property
@@ -58,7 +58,7 @@ class Request:
         """Whether the subject is a frame or a file."""
         return "outcome" in self.arguments
 
-    def analyses(self) -> Sequence[Analysis | AverageAnalysis]:
+    def analyses(self) -> Sequence[Audited]:
         """One for each outcome and treatment."""
         if self.is_table:
             return table_analyses(self.subject, dict(self.arguments), self.seed, self.n_jobs)
@@ -73,7 +73,7 @@ class Request:
     def code(self, effect: int) -> str:
         """Code that gives one effect's challenger the name ``refit``."""
         arguments = {
-            name: _as_names(value) if name in _NAMES else value
+            name: _as_names(value) if name in _NAMES and self.is_table else value
             for name, value in (self.arguments | {"challenger": self.challenger}).items()
             if name not in _DEFAULTS or repr(value) not in (repr(_DEFAULTS[name]), "[]", "()")
         }

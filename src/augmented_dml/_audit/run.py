@@ -7,16 +7,21 @@ import numpy as np
 
 from augmented_dml._audit.averages import AverageChallenge
 from augmented_dml._audit.challenge import Challenge, challenger_fit
+from augmented_dml._audit.differences import StaggeredChallenge
 from augmented_dml._audit.effects import audit_effect
 from augmented_dml._audit.instruments import InstrumentChallenge
+from augmented_dml._audit.paired import Paired
 from augmented_dml._audit.request import Request
 from augmented_dml._audit.result import Audit
 from augmented_dml._core.identification import check_rows, is_binary
-from augmented_dml._estimands.analysis import Analysis, AverageAnalysis, varying_controls
+from augmented_dml._did.analysis import StaggeredAnalysis
+from augmented_dml._did.result import DiD
+from augmented_dml._estimands.analysis import AverageAnalysis, varying_controls
 from augmented_dml._estimands.repeat import repeat
 from augmented_dml._estimate.question import Question
 from augmented_dml._estimate.result import Estimate
 from augmented_dml._estimate.subject import Subject
+from augmented_dml._fits import Audited
 from augmented_dml._learning.foreign.learners import Learner
 from augmented_dml._progress import progress
 from augmented_dml._version import __version__
@@ -45,25 +50,27 @@ def run_audit(request: Request, tolerance: float) -> Audit:
     return Audit(effects, seed, versions)
 
 
-def _challenge(
-    request: Request, analysis: Analysis | AverageAnalysis, pool: list[Learner]
-) -> Challenge | AverageChallenge:
+def _challenge(request: Request, analysis: Audited, pool: list[Learner]) -> Challenge | Paired:
+    if isinstance(analysis, StaggeredAnalysis):
+        return StaggeredChallenge(analysis, pool, request.seed, request.n_jobs).paired()
     check_rows(len(analysis.data.y), MIN_ROWS)
     if np.ptp(analysis.data.y) == 0:
         raise InputError("The outcome is constant, so there is no effect to audit. Check it.")
     if isinstance(analysis, AverageAnalysis):
-        return AverageChallenge(analysis, pool, request.seed, request.n_jobs)
+        return AverageChallenge(analysis, pool, request.seed, request.n_jobs).paired()
     kind = Challenge if analysis.data.z is None else InstrumentChallenge
     return kind(analysis, pool, request.seed)
 
 
-def challenger_estimate(request: Request, effect: int) -> Estimate:
+def challenger_estimate(request: Request, effect: int) -> Estimate | DiD:
     """One effect's challenger, as a result."""
     with progress("Estimating"):
         analyses = request.analyses()
         if effect not in range(len(analyses)):
             raise InputError(f"effect must be from 0 to {len(analyses) - 1}, not {effect!r}.")
         analysis = analyses[effect]
+        if isinstance(analysis, StaggeredAnalysis):
+            return StaggeredChallenge(analysis, request.pool(), request.seed, request.n_jobs).result
         if isinstance(analysis, AverageAnalysis):
             return _average_estimate(
                 AverageChallenge(analysis, request.pool(), request.seed, request.n_jobs)

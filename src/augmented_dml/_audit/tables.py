@@ -74,6 +74,7 @@ def _analysis(
         knows_folds=bool(own.m) or labels is not None,
         notes=columns.notes,
         readings=columns.readings,
+        panel=columns.panel,
     )
 
 

@@ -7,13 +7,18 @@ import numpy as np
 from augmented_dml._core.data import Array
 
 
-def allowance(whole: Array, halves: Sequence[Array]) -> Array:
-    """bb′, to be added to a covariance, from the estimates on all rows and on each half.
+def learning_bias(whole: Array, halves: Sequence[Array]) -> Array:
+    """b, from the estimates on all rows and on each half.
 
     Noise cancels in the mean over both halves, so its distance b from the whole shows the error
     that more rows remove. It equals the bias that is left if that falls as 1 / n.
     """
-    b = np.mean(halves or [whole], axis=0) - whole
+    return np.mean(halves or [whole], axis=0) - whole
+
+
+def allowance(whole: Array, halves: Sequence[Array]) -> Array:
+    """bb′, to be added to a covariance."""
+    b = learning_bias(whole, halves)
     return np.outer(b, b)
 
 

@@ -1,22 +1,25 @@
-"""The average effect of a yes-or-no treatment, on the treated or on everyone.
+"""Each arm's mean outcome over one population, and the arms' differences.
 
-With h₀ and h₁ the mean outcome without and with treatment, and e the chance of treatment,
+With hₖ the mean outcome in arm k given the controls, and eₖ the chance of that arm,
 
-    θ̂ = mean of (h₁ − h₀) + mean of the treated's Y − h₁ − mean of the untreated's Y − h₀.
+    μ̂ₖ = mean of hₖ + mean of arm k's Y − hₖ.
 
-The first mean is over the rows that the estimand describes, and the other two are weighted to
-resemble those rows. Right weights cancel any error in h; a right h leaves only noise to weight.
+The first mean is over the rows that the estimand describes, and the second is weighted to resemble
+those rows. Right weights cancel any error in h; a right h leaves only noise to weight.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
+from augmented_dml._core.blocks import within_blocks
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.effects import Effects, Scored
-from augmented_dml._core.rare import unseen_events
-from augmented_dml._core.variance import FULL_LEVERAGE, cluster_sums
+from augmented_dml._core.rare import Rare
+from augmented_dml._core.variance import FULL_LEVERAGE, held_share, one_by_one
 
 Estimand = Literal["weighted", "att", "ate"]
 Scope = Literal["population", "sample"]
@@ -32,68 +35,43 @@ LOCAL = "local average"
 
 @dataclass(frozen=True)
 class Arms:
-    """The propensity and either arm's outcome, each (n,).
+    """Each arm's chance and outcome, both (arms, n). The first arm is the baseline.
 
-    If they were fitted to the rows themselves, ``left_out`` has those that leave each cluster out.
+    If h was fitted to the rows themselves, ``left_out`` is the h that leaves each cluster out.
     """
 
     e: Array
-    h0: Array
-    h1: Array
-    left_out: "Arms | None" = None
+    h: Array
+    left_out: Array | None = None
+
+    @classmethod
+    def of_two(cls, e: Array, h0: Array, h1: Array) -> "Arms":
+        """From the chance of treatment, and the outcome without and with it."""
+        return cls(np.array([1 - e, e]), np.array([h0, h1]))
 
     @property
     def held_out(self) -> "Arms":
         """Predictions that have not seen their own rows."""
-        return self.left_out or self
+        return self if self.left_out is None else Arms(self.e, self.left_out)
 
     def residual(self, data: Data) -> Array:
         """The outcome less the prediction for the row's own arm."""
-        return data.y - np.where(data.t[:, 0] == 1, self.h1, self.h0)
+        return data.y - data.in_own_arm(self.h)
 
 
-def arm_weights(estimand: Estimand, t: Array, e: Array) -> tuple[Array, Array, Array]:
-    """The weights of the rows described, and those that make each arm resemble them."""
+def arm_weights(estimand: Estimand, data: Data, e: Array) -> tuple[Array, Array]:
+    """The weights of the rows described, (n,), and those that make each arm resemble them."""
+    arms = data.arms * data.w
     if estimand == "weighted":
-        return e * (1 - e), t * (1 - e), (1 - t) * e
+        return data.w * e[0] * e[1], arms * e[::-1]
     if estimand == "att":
-        return t, t, (1 - t) * e / (1 - e)
-    return np.ones(len(t)), t / e, (1 - t) / (1 - e)
+        return arms[1], np.array([arms[0] * e[1] / e[0], arms[1]])
+    return data.w, arms / e
 
 
-@dataclass(frozen=True)
-class Mean:
-    """One arm's mean outcome in each segment: that of h, plus that of the arm's residuals.
-
-    ``described`` and ``observed`` are the rows' shares in those two means, (n, k).
-    """
-
-    data: Data
-    h: Array
-    described: Array
-    observed: Array
-    left_out: Array | None = None
-
-    @property
-    def theta(self) -> Array:
-        """The means, (k,)."""
-        return self.h @ self.described + (self.data.y - self.h) @ self.observed
-
-    @property
-    def slopes(self) -> Array:
-        """Their derivatives by each row's h."""
-        return self.described - self.observed
-
-    @property
-    def by_log_weight(self) -> Array:
-        """Those by the logarithm of each row's weight in its arm."""
-        return self.observed * _centred(self.data.y - self.h, self.observed)
-
-    def effects(self, carried: Array | float) -> Effects:
-        """With the jackknife's influences, to which fitting the models adds ``carried``."""
-        data, h = self.data, self.h if self.left_out is None else self.left_out
-        influence = scatter(data, h, self.described) + scatter(data, data.y - h, self.observed)
-        return Effects.of(self.theta, influence + carried, data.clusters)
+def beside(blocks: Iterable[Array]) -> Array:
+    """Blocks of columns side by side, with each column contiguous in memory."""
+    return np.vstack([block.T for block in blocks]).T
 
 
 def scatter(data: Data, values: Array, shares: Array) -> Array:
@@ -101,57 +79,101 @@ def scatter(data: Data, values: Array, shares: Array) -> Array:
 
     It is the jackknife's: a cluster that holds the share s of the weight counts 1 / (1 − s) times.
     """
-    return shares * _centred(values, shares) / (1 - _held(data, shares).clip(max=FULL_LEVERAGE))
+    held = held_share(data, shares).clip(max=FULL_LEVERAGE)
+    return shares * (values[:, None] - values @ shares) / (1 - held)
 
 
-def _centred(values: Array, shares: Array) -> Array:
-    return values[:, None] - values @ shares
+@dataclass(frozen=True)
+class Levels:
+    """The arms' means, whose segments vary fastest, and what their rare events leave unseen."""
 
+    effects: Effects
+    rare: Rare
 
-def _held(data: Data, shares: Array) -> Array:
-    return shares if data.groups is None else cluster_sums(shares, data.groups)[data.groups]
+    def along(self, contrasts: Array) -> Effects:
+        """Some contrasts of them."""
+        own = self.effects.along(contrasts)
+        if not self.rare.rarity:
+            return own
+        return replace(own, further=own.further + self.rare.unseen(own.shown, contrasts))
 
 
 class AIPW:
-    """The difference of two arms' means (Robins, Rotnitzky and Zhao, 1994), in each segment."""
+    """Augmented inverse weighting (Robins, Rotnitzky and Zhao, 1994), in each segment.
+
+    ``described`` and each arm's ``observed`` are the rows' shares in the two means, (n, segments).
+    """
 
     def __init__(self, estimand: Estimand, data: Data, arms: Arms) -> None:
         self.estimand, self.data, self.arms = estimand, data, arms
-        weights = [
-            data.interact((w * data.w)[:, None])
-            for w in arm_weights(estimand, data.t[:, 0], arms.e)
-        ]
-        self.is_empty = np.any([w.sum(axis=0) == 0 for w in weights], axis=0)
-        self.shares = [w / np.where(self.is_empty, 1, w.sum(axis=0)) for w in weights]
-        described, treated, untreated = self.shares
-        h0, h1 = (None, None) if arms.left_out is None else (arms.left_out.h0, arms.left_out.h1)
-        # The treated's own mean needs no model. With h₀ there, its scatter cancels the other's.
-        of_treated = (
-            Mean(data, arms.held_out.h0, described, treated)
-            if estimand == "att"
-            else Mean(data, arms.h1, described, treated, h1)
-        )
-        self.means = Mean(data, arms.h0, described, untreated, h0), of_treated
-        self.theta: Array = self.means[1].theta - self.means[0].theta
+        self._mass, of_arms = arm_weights(estimand, data, arms.e)
+        weights = [data.interact(w[:, None]) for w in (self._mass, *of_arms)]
+        totals = np.array([w.sum(axis=0) for w in weights])
+        self.is_empty = (totals == 0).any(axis=0)
+        totals[:, self.is_empty] = 1
+        self.described, *self.observed = map(np.divide, weights, totals)
+        self._h, self._left_out = [*arms.h], [*arms.held_out.h]
+        if estimand == "att":
+            # The treated's own mean needs no model. With h₀ there, its scatter cancels the other's.
+            self._h[1] = self._left_out[1] = self._left_out[0]
+        pairs = zip(self._h, self.observed, strict=True)
+        self.means: Array = np.ravel([h @ self.described + (data.y - h) @ own for h, own in pairs])
 
     @property
-    def by_propensity(self) -> tuple[Array, Array]:
-        """The derivatives of either arm's mean by each row's e, each (n, k)."""
-        e, (untreated, treated) = self.arms.e[:, None].clip(min=1e-300), self.means
-        if self.estimand == "att":
-            return untreated.by_log_weight / (e * (1 - e)), np.zeros_like(treated.observed)
-        return untreated.by_log_weight / (1 - e), -treated.by_log_weight / e
+    def contrasts(self) -> Array:
+        """What turns the means into each arm's effect against the baseline."""
+        arms = np.eye(len(self.observed))
+        return np.kron(arms[1:] - arms[0], np.eye(len(self.is_empty)))
 
-    def solve(self, carried: tuple[Array | float, Array | float] = (0.0, 0.0)) -> Scored:
-        """With the variance, to which fitting the models adds influences on either mean."""
-        data, (_, treated, untreated) = self.data, self.shares
-        effects = self.means[1].effects(carried[1]).plus(self.means[0].effects(carried[0]), -1)
-        alone = [(_held(data, shares) > FULL_LEVERAGE).any(axis=0) for shares in self.shares]
-        signed = (treated - untreated) * data.w.sum() / data.w.clip(min=1e-300)[:, None]
-        unseen = unseen_events(data, treated - untreated, effects.influence)
-        return Scored(
-            **vars(replace(effects, further=effects.further + unseen)),
-            instrument=signed / data.mean(signed**2).clip(min=1e-300),
-            residual=self.arms.residual(data),
-            lost=np.eye(len(self.theta))[np.any([self.is_empty, *alone], axis=0)],
+    @property
+    def theta(self) -> Array:
+        """Those effects."""
+        return self.contrasts @ self.means
+
+    @property
+    def slopes(self) -> Array:
+        """Each mean's derivative by each row's h in that arm, (n, means)."""
+        return beside(self.described - own for own in self.observed)
+
+    @cached_property
+    def _by_log_weight(self) -> list[Array]:
+        residual = self.arms.residual(self.data)
+        return [own * (residual[:, None] - residual @ own) for own in self.observed]
+
+    def by_log_odds(self, arm: int, e: Array) -> Array:
+        """Their derivatives by one arm's log odds, where e is the chances before any bound."""
+        tilt = float(arm == 1) if self.estimand == "att" else e[arm]
+        return beside(
+            own * ((tilt - (k == arm)) * (self.arms.e[k] == e[k]))[:, None]
+            for k, own in enumerate(self._by_log_weight)
         )
+
+    def levels(self, carried: Array | float = 0.0) -> Levels:
+        """The means with the jackknife's influences, to which fitting the models adds some."""
+        data, parts = self.data, []
+        for arm, (h, own) in enumerate(zip(self._left_out, self.observed, strict=True)):
+            of_residuals = within_blocks(data, arm, self._mass, scatter(data, data.y - h, own))
+            parts.append(scatter(data, h, self.described) + of_residuals)
+        effects = Effects.of(self.means, one_by_one(data, beside(parts) + carried), data.clusters)
+        return Levels(effects, Rare.of(data, beside(self.observed)))
+
+    def scored(self, levels: Levels) -> Scored:
+        """The effects against the baseline, with what a sensitivity analysis needs."""
+        data, (baseline, *others) = self.data, self.observed
+        is_lost = [
+            (held_share(data, shares) > FULL_LEVERAGE).any(axis=0) | ~shares.any(axis=0)
+            for shares in (self.described, *self.observed)
+        ]
+        is_lost = [own | is_lost[0] | is_lost[1] for own in is_lost[2:]]
+        signed = beside(own - baseline for own in others) / data.w.clip(min=1e-300)[:, None]
+        gram = (signed.T * data.w) @ signed
+        return Scored(
+            **vars(levels.along(self.contrasts)),
+            instrument=signed @ np.linalg.pinv(gram, 1e-15, hermitian=True),
+            residual=self.arms.residual(data),
+            lost=np.eye(len(gram))[np.ravel(is_lost)],
+        )
+
+    def solve(self, carried: Array | float = 0.0) -> Effects:
+        """The effects against the baseline alone."""
+        return self.levels(carried).along(self.contrasts)

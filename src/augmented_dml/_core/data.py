@@ -1,7 +1,9 @@
 """The data of one estimate, and the predictions that its final stage uses."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -45,6 +47,12 @@ class Data:
         Instruments, with r ≥ q. U then need only be unrelated to them and to X.
     treatments : tuple, optional
         Their names, for messages.
+    chances : (n, arms), optional
+        Each arm's, where the design is known. The columns of ``t`` mark all arms but the first.
+    blocks : FixedEffects, optional
+        Those within which the arms were assigned.
+    arm_names : tuple of str
+        What messages call each arm's rows.
     """
 
     y: Array
@@ -59,6 +67,34 @@ class Data:
     absorbed: FixedEffects | None = None
     z: Array | None = None
     treatments: tuple[Any, ...] = ()
+    chances: Array | None = None
+    blocks: FixedEffects | None = None
+    arm_names: tuple[str, ...] = ("untreated", "treated")
+
+    def on(self, y: Array) -> "Data":
+        """With another outcome."""
+        twin = copy(self)
+        vars(twin)["y"] = y
+        return twin
+
+    @cached_property
+    def arms(self) -> Array:
+        """An indicator of each arm, (arms, n)."""
+        return np.vstack([1 - self.t.sum(axis=1), self.t.T])
+
+    @cached_property
+    def arm(self) -> Indices:
+        """Each row's arm."""
+        return (np.arange(len(self.arms)) @ self.arms).astype(int)
+
+    def in_own_arm(self, values: Array) -> Array:
+        """Each row's value, from those of all arms."""
+        return np.einsum("kn,kn->n", self.arms, values)
+
+    @property
+    def repeats(self) -> Array:
+        """The counts, or ones."""
+        return np.ones(len(self.y)) if self.counts is None else self.counts
 
     @property
     def source(self) -> Array:
@@ -190,7 +226,7 @@ Record = TypeVar("Record", Data, Predictions)
 def take(record: Record, rows: Indices | slice) -> Record:
     """The same record on a subset of its rows."""
     values = {field.name: getattr(record, field.name) for field in fields(record)}
-    values = {name: v for name, v in values.items() if name not in ("layout", "treatments")}
+    values = {k: v for k, v in values.items() if k not in ("layout", "treatments", "arm_names")}
     taken: dict[str, Any] = {
         name: tuple(take(half, rows) for half in v) if name == "halves" else v[rows]
         for name, v in values.items()

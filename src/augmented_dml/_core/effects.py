@@ -51,6 +51,11 @@ class Effects:
         return np.sqrt(np.diag(self.cov).clip(min=0))
 
     @property
+    def shown(self) -> Array:
+        """The variances that the influences show, (k,)."""
+        return np.diag(covariance(self.influence, self.clusters))
+
+    @property
     def allowed(self) -> Array:
         """Each one's allowance, in its own units, (k,)."""
         return np.sqrt(np.diag(self.allowance).clip(min=0))
@@ -59,7 +64,7 @@ class Effects:
         """The linear map ``contrasts @ theta``, for contrasts of shape (j, k)."""
         return Effects(
             theta=contrasts @ self.theta,
-            influence=self.influence @ contrasts.T,
+            influence=(contrasts @ self.influence.T).T,
             clusters=self.clusters,
             further=contrasts @ self.further @ contrasts.T,
             allowance=contrasts @ self.allowance @ contrasts.T,

@@ -175,8 +175,8 @@ def _check_separation(data: Data, role: str) -> None:
     """Refuse a binary treatment whose groups do not overlap along some control."""
     for t in () if data.is_panel else data.t.T:
         if is_binary(t) and MIN_GROUP <= t.sum() <= len(t) - MIN_GROUP:
-            a, b = data.x[t == 1], data.x[t == 0]
-            apart = (a.min(axis=0) > b.max(axis=0)) | (a.max(axis=0) < b.min(axis=0))
+            a, b = (data.x.T.compress(t == side, axis=1) for side in (1, 0))
+            apart = (a.min(axis=1) > b.max(axis=1)) | (a.max(axis=1) < b.min(axis=1))
             if apart.any():
                 name = data.control_name(int(apart.argmax()))
                 raise determined_error(f"{name!r} alone separates {_SIDES[role]}", role)

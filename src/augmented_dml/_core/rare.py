@@ -4,6 +4,8 @@ A variance from the residuals vanishes with an arm's events, so an arm that has 
 would seem to be known exactly. The remedy is that of Agresti and Caffo (2000): imaginary events.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from augmented_dml._core.data import Array, Data
@@ -14,19 +16,48 @@ _IMAGINARY = 2.0
 _ENOUGH = 10.0
 
 
-def unseen_events(data: Data, pull: Array, influence: Array) -> Array:
-    """What to add to the covariance of estimates ``pull.T @ y`` with these influences, (k, k).
+@dataclass(frozen=True)
+class Rare:
+    """An event is any value but the one that most rows have. There may be no such value.
 
-    An event is any value but the one that most rows have. If there is no such value, it is 0.
-    Those of one cluster count as a single, larger one.
+    Attributes
+    ----------
+    size : float
+        An event's mean square. Those of one cluster count as a single, larger one.
+    squares, fourths : (k,)
+        The sums of these powers of the weights that k estimates give to the outcomes.
     """
-    events: Array = data.y - np.median(data.y)
-    rarity = max(1 - 2 * np.mean(events != 0), 0) ** 2
-    if not (rarity and events.any()) or data.counts is not None:
-        return np.zeros((pull.shape[1],) * 2)
-    if data.groups is not None:
-        events, influence = (cluster_sums(v, data.groups) for v in (events[:, None], influence))
-    squares, size = pull**2, np.sum(events**2) / max(int(np.count_nonzero(events)), 1)
-    one_event = size * (squares**2).sum(axis=0) / squares.sum(axis=0).clip(min=1e-300)
-    lacking = (one_event - (influence**2).sum(axis=0) / _ENOUGH).clip(min=0)
-    return np.diag(_IMAGINARY * rarity * lacking)
+
+    rarity: float
+    size: float
+    squares: Array
+    fourths: Array
+
+    @classmethod
+    def of(cls, data: Data, pull: Array) -> "Rare":
+        """For the estimates ``pull.T @ y``."""
+        counts, none = data.repeats, np.zeros(pull.shape[1])
+        events = data.y - _majority(data.y, counts)
+        rarity = max(1 - 2 * (counts @ (events != 0)) / counts.sum(), 0) ** 2
+        if not (rarity and events.any()) or data.within_variance is not None:
+            return cls(0.0, 0.0, none, none)
+        squares, fourths = (counts @ (pull / counts[:, None]) ** power for power in (2, 4))
+        if data.groups is not None:
+            events = cluster_sums((events * counts)[:, None], data.groups)[:, 0]
+            counts = np.ones(len(events))
+        size = float(counts @ events**2 / max(counts @ (events != 0), 1))
+        return cls(rarity, size, squares, fourths)
+
+    def unseen(self, variances: Array, contrasts: Array | None = None) -> Array:
+        """What to add to the covariance of the estimates, or of contrasts if they share no row."""
+        c = np.eye(len(self.squares)) if contrasts is None else contrasts
+        one_event = self.size * (c**4 @ self.fourths) / (c**2 @ self.squares).clip(min=1e-300)
+        return np.diag(_IMAGINARY * self.rarity * (one_event - variances / _ENOUGH).clip(min=0))
+
+
+def _majority(y: Array, counts: Array) -> float:
+    """The value that most observations have, if one does."""
+    if counts.max() == 1:
+        return float(np.partition(y, len(y) // 2)[len(y) // 2])
+    values, codes = np.unique(y, return_inverse=True)
+    return float(values[np.bincount(codes, counts).argmax()])

@@ -9,10 +9,10 @@ from augmented_dml._core.data import Array, Data, Predictions
 from augmented_dml._core.effects import Scored
 from augmented_dml._core.identification import MIN_VARIATION, determined_error
 from augmented_dml._core.linalg import orthonormal_span
-from augmented_dml._core.rare import unseen_events
+from augmented_dml._core.rare import Rare
 from augmented_dml._core.residualised import Residualised
 from augmented_dml._core.scores import Score
-from augmented_dml._core.variance import by_observation, held_out
+from augmented_dml._core.variance import by_observation, covariance, held_out
 from augmented_dml.errors import InputError
 
 # A direction that the data say nothing about gets this many deviations of Y as its error. An
@@ -111,8 +111,8 @@ def solve(score: Score, data: Data, predictions: Predictions) -> Solution:
         noise[:, 0] /= np.sqrt(1 - data.absorbed.leverage)
     scatter = noise[:, 1] if spread else None
     influence, further = by_observation(data, pull * noise[:, :1], pull, scatter)
-    if score.is_adml:
-        further = further + unseen_events(data, pull * root, influence)
+    if score.is_adml and (rare := Rare.of(data, pull * root)).rarity:
+        further = further + rare.unseen(covariance(influence, data.clusters).diagonal())
     return Solution(
         score=score,
         theta=theta,

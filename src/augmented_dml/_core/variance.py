@@ -40,7 +40,7 @@ def held_out_residual(
             held_out[some] /= np.where(exact, 1, 1 - leverage)[:, None]
             determined.append(block[exact])
         return held_out, np.vstack(determined)
-    for rows in _batches(clusters[:, 0]):
+    for rows in batches(clusters[:, 0]):
         block = span(rows.ravel()).reshape(*rows.shape, -1)
         # Where leverage is slight, as it is among many clusters, a short series is as exact.
         slight = np.einsum("gsr,gsr->g", block, block) < SLIGHT_LEVERAGE
@@ -69,7 +69,7 @@ def held_out(
     return residual, exact
 
 
-def _batches(codes: Indices) -> Iterator[Indices]:
+def batches(codes: Indices) -> Iterator[Indices]:
     """The rows of some clusters of one size at a time, (clusters, size)."""
     order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
     starts = np.cumsum(sizes) - sizes
@@ -99,6 +99,13 @@ def cluster_sums(influence: Array, codes: Indices) -> Array:
     return np.array([np.bincount(codes, column) for column in influence.T], dtype=float).T
 
 
+def held_share(data: Data, shares: Array) -> Array:
+    """How much of each column's shares the row's cluster holds, or one of its observations."""
+    if data.groups is not None:
+        return cluster_sums(shares, data.groups)[data.groups]
+    return shares if data.counts is None else shares / data.counts[:, None]
+
+
 def standard_error(influence: Array, clusters: Indices | None = None) -> float:
     """The standard error of Σᵢ influenceᵢ, for an influence of shape (n,)."""
     return float(np.sqrt(covariance(influence[:, None], clusters)[0, 0]))
@@ -118,19 +125,21 @@ def _excess(matrix: Array, base: Array) -> Array:
     return (vectors * values.clip(min=0)) @ vectors.T * units
 
 
+def one_by_one(data: Data, influence: Array) -> Array:
+    """The influences, scaled so that a row's observations count as independent ones."""
+    if data.counts is None or data.clusters is not None:
+        return influence
+    return influence / np.sqrt(data.counts.clip(min=1))[:, None]
+
+
 def by_observation(
     data: Data, influence: Array, pull: Array, scatter: Array | None
 ) -> tuple[Array, Array]:
-    """The influences, and the further covariance, where a row stands for several observations.
-
-    Those are independent, and ``scatter`` is their spread around the row's outcome.
-    """
-    none = np.zeros((influence.shape[1],) * 2)
-    if data.counts is None or data.clusters is not None:
-        return influence, none
-    share = np.sqrt(np.divide(1.0, data.counts.clip(min=1)))[:, None]
-    further = none if scatter is None else covariance(pull * share * scatter[:, None])
-    return influence * share, further
+    """The same, and the further covariance from their ``scatter`` around the row's outcome."""
+    further: Array = np.zeros((influence.shape[1],) * 2)
+    if scatter is not None and data.counts is not None and data.clusters is None:
+        further = covariance(one_by_one(data, pull * scatter[:, None]))
+    return one_by_one(data, influence), further
 
 
 def clearly_beats(data: Data, errors: Array, others: Array) -> bool:

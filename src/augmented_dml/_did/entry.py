@@ -3,11 +3,9 @@
 from numbers import Integral
 from typing import Any, Literal
 
-from augmented_dml._did.models import Models
+from augmented_dml._did.plan import Plan
 from augmented_dml._did.reading import read_study
 from augmented_dml._did.result import DiD
-from augmented_dml._did.words import Account, no_cells
-from augmented_dml._estimands.differences import Cells
 from augmented_dml._learning.foreign.estimators import RandomState, integer_seed
 from augmented_dml._progress import progress
 from augmented_dml._tables.options import Controls, Names, Reading
@@ -92,13 +90,9 @@ def did(
         is_panel=unit is not None,
         anticipation=int(anticipation),
     )
-    models = Models(model_y, model_t, extrapolate, integer_seed(random_state), n_jobs, study.labels)
-    cells = Cells(study.adoption, models, comparison == "never", int(anticipation))
+    models = model_y, model_t, extrapolate, integer_seed(random_state)
     with progress("Estimating"):
-        fitted = cells.fit()
-    if fitted is None:
-        raise InputError(no_cells(cells))
-    return DiD._of(fitted, Account.of(study, cells, models))
+        return DiD._of(Plan(study, comparison == "never", int(anticipation), *models), n_jobs)
 
 
 def _one_of(**options: Any) -> Any:

@@ -42,6 +42,11 @@ class Study:
     cluster_names: list[Any]
     notes: list[str]
 
+    @property
+    def cluster_counts(self) -> list[int]:
+        """How many clusters there are in each way."""
+        return (self.adoption.clusters.max(axis=0) + 1).tolist() if self.cluster_names else []
+
 
 def read_study(
     data: Any, roles: Roles, reading: Reading, *, is_start: bool, is_panel: bool, anticipation: int
@@ -78,7 +83,7 @@ def read_study(
     # A row without an outcome still tells when its unit adopted.
     dated = np.flatnonzero(~np.isnan(required[who] + required[time] + values.get(when, 0)))
     rows, is_kept = np.flatnonzero(~dropped), ~dropped[dated]
-    times, at, period = np.unique(values[time][dated], return_index=True, return_inverse=True)
+    period, times = pd.factorize(values[time][dated], sort=True)
     if not 2 <= len(times) <= MAX_PERIODS:
         raise InputError(
             f"{time!r} has {len(times):,} values, and there must be 2 to {MAX_PERIODS} periods. "
@@ -88,25 +93,16 @@ def read_study(
     if is_start:
         start = _starts(table, when, time, values[time], notes)[dated]
         start = units.constant(start, f"has several values of {when!r}")
-        # Months differ in length by up to 11%.
-        beyond = np.ceil((start - times[-1]) / (times[-1] - times[-2]) - 0.11).clip(min=1) - 1
-        first = np.searchsorted(times, start) + beyond
-        # One who adopts just after the last period may anticipate it within the data.
-        first[first >= len(times) + anticipation] = np.inf
+        first = _first_periods(start, times, anticipation)
     else:
         first = units.first_treated(values[when][dated], when)
     # Two groups cannot be clusters, since each is then alone on its side.
     by_default = [who] if named.wants_clusters and len(first) > 2 else []
     names = named.clusters or ([who] if is_panel else by_default)
-    columns = [labels[name].values[rows] for name in names] or [1.0 * rows]
-    ways = cluster_codes(np.column_stack(columns))
-    for name in names if is_panel else ():
-        own = pd.Series(labels[name].values[dated]).groupby(units.codes).transform("nunique")
-        fault = f"is in several clusters of {name!r}"
-        units.refuse(own.to_numpy() > 1, fault, "Cluster on something that units never leave.")
-    _, of_blocks, block = np.unique(
-        ways[:, 0] * n + ways[:, -1], return_index=True, return_inverse=True
-    )
+    for name in {*names} - {who} if is_panel else ():
+        remedy = "Cluster on something that units never leave."
+        units.constant(labels[name].values[dated], f"is in several clusters of {name!r}", remedy)
+    block, clusters = _blocks([labels[name].values[rows] for name in names] or [rows])
     controls = [replace(c, values=c.values[rows]) for c in controls]
     gaps = [np.isnan(c.values) for c in controls if not reading.fill_missing]
     adoption = Adoption(
@@ -118,12 +114,38 @@ def read_study(
         periods=len(times),
         first=first,
         block=block,
-        clusters=ways[of_blocks],
+        clusters=clusters,
         is_panel=is_panel,
         usable=~np.any([~(w[rows] > 0), *gaps], axis=0),
     )
-    shown = table.raw(time).iloc[dated[at]].tolist() if is_dated else [*map(as_label, times)]
+    shown = [*map(as_label, times)]
+    if is_dated:
+        shown = table.raw(time).iloc[dated[np.unique(period, return_index=True)[1]]].tolist()
     return Study(adoption, named, shown, _clock(times, is_dated), names, notes)
+
+
+def _first_periods(start: Array, times: Array, anticipation: int) -> Array:
+    """The code of each first treated period, or infinity."""
+    # Months differ in length by up to 11%.
+    beyond = np.ceil((start - times[-1]) / (times[-1] - times[-2]) - 0.11).clip(min=1) - 1
+    first = np.searchsorted(times, start) + beyond
+    # One who adopts just after the last period may anticipate it within the data.
+    return np.where(first < len(times) + anticipation, first, np.inf)
+
+
+def _dense(codes: Any) -> tuple[Indices, Indices]:
+    """Codes without gaps, in the same order, and the old code of each."""
+    is_used = np.bincount(codes := codes.astype(int)) > 0
+    return (is_used.cumsum() - 1)[codes], np.flatnonzero(is_used)
+
+
+def _blocks(labels: list[Any]) -> tuple[Indices, Indices]:
+    """Each row's block, whose rows share every cluster, and each block's clusters."""
+    if len(labels) == 1:
+        block, used = _dense(labels[0])
+        return block, cluster_codes(used)
+    clusters, block = np.unique(cluster_codes(np.column_stack(labels)), axis=0, return_inverse=True)
+    return block.ravel(), clusters
 
 
 def _clock(times: Array, is_dated: bool) -> Array:
@@ -143,21 +165,23 @@ class _Units:
     """The unit, or the group, of each row."""
 
     def __init__(self, labels: Control, rows: Indices, period: Indices, is_panel: bool) -> None:
-        used, self.codes = np.unique(labels.values[rows], return_inverse=True)
-        self.labels, self.used, self.period = labels, used.astype(int), period
-        if is_panel:
-            twice = pd.Series(self.codes * MAX_PERIODS + period).duplicated().to_numpy()
+        self.codes, self.used = _dense(labels.values[rows])
+        self.labels, self.period = labels, period
+        cells = self.codes * MAX_PERIODS + period
+        if is_panel and not np.diff(np.sort(cells)).all():
+            twice = pd.Series(cells).duplicated().to_numpy()
             self.refuse(
                 twice,
                 "has several rows in one period",
                 "Keep one, or for repeated cross-sections say group= in the place of unit=.",
             )
 
-    def constant(self, values: Any, fault: str) -> Any:
+    def constant(self, values: Any, fault: str, remedy: str = "Give it one.") -> Any:
         """Each unit's one value."""
         own = np.zeros(len(self.used), values.dtype)
-        own[self.codes] = values
-        self.refuse(own[self.codes] != values, fault, "Give it one.")
+        known = ~np.isnan(values)
+        own[self.codes[known]] = values[known]
+        self.refuse((own[self.codes] != values) & known, fault, remedy)
         return own
 
     def first_treated(self, t: Array, name: Any) -> Array:

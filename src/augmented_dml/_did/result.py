@@ -1,6 +1,7 @@
 """The result of ``did``, and its means by event time, cohort and period."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, Literal
 
@@ -8,8 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
+from augmented_dml._core.data import Array
+from augmented_dml._core.effects import Effects
 from augmented_dml._core.instruments import check_level
 from augmented_dml._core.joint import joint_critical_value, zero_test
+from augmented_dml._did.models import Watch
+from augmented_dml._did.plan import Plan
 from augmented_dml._did.words import Account
 from augmented_dml._estimands.differences import Weighed
 from augmented_dml.errors import DeclinedError, InputError
@@ -28,35 +33,63 @@ class DiD:
 
     _cells: Weighed
     _account: Account
-    _own: Weighed
+    _plan: Plan | None
+    # The means that are taken in turn: each one's members, and whether they count equally.
+    _pools: tuple[tuple[Array, bool], ...]
     _index: pd.Index
-    # Each estimate's periods from the base period, on average. A trend's bias grows with them.
-    _steps: Any
     _kind: Kind | None = None
     # The cells that a window has left, if there was one.
     _within: pd.Series | None = None
 
     @classmethod
-    def _of(cls, cells: Weighed, account: Account) -> "DiD":
+    def _of(cls, plan: Plan, n_jobs: int | None, watch: Watch | None = None) -> "DiD":
         """The mean over all treated rows."""
-        index = pd.Index([account.treatment], name="treatment")
+        cells, account = plan.run(n_jobs, watch)
         members = 1.0 * (account.cells.event >= 0).to_numpy()[None]
-        return cls(cells, account, cells.pooled(members), index, _steps(cells, account, members))
+        index = pd.Index([account.treatment], name="treatment")
+        return cls(cells, account, plan, ((members, False),), index)
+
+    @cached_property
+    def _pooled(self) -> tuple[Weighed, Array]:
+        """The effects, and each cell's share in each."""
+        own, shares = self._cells, np.eye(len(self._account.cells))
+        for members, equally in self._pools:
+            shares = own.shares(members, equally=equally) @ shares
+            own = own.pooled(members, equally=equally)
+        return own, shares
+
+    @property
+    def _effects(self) -> Effects:
+        return self._pooled[0].effects
+
+    @property
+    def _members(self) -> Any:
+        """Which cells count in any effect."""
+        return self._pooled[1].any(axis=0)
+
+    @property
+    def _steps(self) -> Array:
+        """Each effect's mean number of periods from the base period. A trend's bias grows so."""
+        return self._pooled[1] @ self._account.cells.steps.to_numpy()
+
+    def _rows(self, need: str) -> Plan:
+        assert self._plan is not None
+        return self._plan
 
     @property
     def coef(self) -> pd.Series:
         """The estimates."""
-        return pd.Series(self._own.effects.theta, self._index, name="coef")
+        return pd.Series(self._effects.theta, self._index, name="coef")
 
     @property
     def se(self) -> pd.Series:
         """Their standard errors."""
-        return pd.Series(self._own.effects.se, self._index, name="se")
+        return pd.Series(self._effects.se, self._index, name="se")
 
     @property
     def cov(self) -> pd.DataFrame:
         """Their covariance."""
-        return pd.DataFrame(self._own.effects.cov, self._index, self._index)
+        return pd.DataFrame(self._effects.cov, self._index, self._index)
 
     @property
     def p_value(self) -> pd.Series:
@@ -97,7 +130,7 @@ class DiD:
         """
         check_level(level)
         usual = norm.ppf((1 + level) / 2)
-        margin = self.se * (joint_critical_value(self._own.effects, level) if joint else usual)
+        margin = self.se * (joint_critical_value(self._effects, level) if joint else usual)
         return pd.DataFrame({"lower": self.coef - margin, "upper": self.coef + margin})
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
@@ -147,15 +180,9 @@ class DiD:
         )
         codes = groups.ngroup().reindex(cells.index).to_numpy()
         members = 1.0 * (codes == np.arange(groups.ngroups)[:, None])
-        steps = _steps(self._cells, self._account, members)
-        return DiD(
-            self._cells,
-            self._account,
-            self._cells.pooled(members),
-            groups.size().index,
-            steps,
-            kind,
-        )
+        within = used if window is not None or balanced else self._within
+        pools, index = ((members, False),), groups.size().index
+        return replace(self, _pools=pools, _index=index, _kind=kind, _within=within)
 
     @property
     def overall(self) -> "DiD":
@@ -165,13 +192,10 @@ class DiD:
         members = 1.0 * (self._steps > self._account.anticipation + 0.5)[None]
         if not members.any():
             raise InputError("These effects are all before adoption. Widen the window.")
-        equally = self._kind in ("event", "time")
-        shares = members[0] * (1 if equally else self._own.mass.sum(axis=0))
         return replace(
             self,
-            _own=self._own.pooled(members, equally=equally),
+            _pools=(*self._pools, (members, self._kind in ("event", "time"))),
             _index=pd.Index([f"mean by {_TITLES[self._kind]}"], name="treatment"),
-            _steps=np.array([shares @ self._steps / shares.sum()]),
             _kind=None,
         )
 
@@ -259,8 +283,3 @@ class DiD:
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
-
-
-def _steps(cells: Weighed, account: Account, members: Any) -> Any:
-    sizes = members * cells.mass.sum(axis=0)
-    return sizes @ account.cells.steps.to_numpy() / sizes.sum(axis=1)

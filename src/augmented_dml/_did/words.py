@@ -9,7 +9,7 @@ import pandas as pd
 from augmented_dml._core.averages import NAMES
 from augmented_dml._did.models import Models
 from augmented_dml._did.reading import Study, as_label
-from augmented_dml._estimands.differences import Cells
+from augmented_dml._estimands.differences import Cell, Cells
 from augmented_dml.report.column import details, models_note
 from augmented_dml.report.text import counted, joined
 
@@ -22,17 +22,27 @@ class Account:
     ----------
     cells : DataFrame
         Each cell's ``cohort``, ``time`` and ``event`` time, and its ``steps`` from the base period.
+    codes : list of Cell
+        The same cells, by their periods' positions.
+    described : (outcome, treatment), optional
+        The models, if any cell had them.
     """
 
     outcome: str
     treatment: str
     cells: pd.DataFrame
+    codes: list[Cell]
     anticipation: int
     rows: int
     estimand: str
     details: dict[str, str | int]
-    models: list[str]
+    described: tuple[str, str] | None
     notes: list[str]
+
+    @property
+    def models(self) -> list[str]:
+        """A note on any models."""
+        return [models_note(*self.described)] if self.described else []
 
     @classmethod
     def of(cls, study: Study, cells: Cells, models: Models) -> "Account":
@@ -42,14 +52,13 @@ class Account:
             (labels[g], labels[t], as_label(round(clock[t] - clock[g], 9)), t - base)
             for g, t, base in cells.cells
         ).set_axis(["cohort", "time", "event", "steps"], axis=1)
-        counts = (a.clusters.max(axis=0) + 1).tolist() if study.cluster_names else []
         whom = "never treated" if cells.never_only else "not yet treated"
         lower = details(
             "did",
             "AIPW",
             rows=len(a.y),
             estimand=NAMES["att"],
-            clusters=counts,
+            clusters=study.cluster_counts,
             weighted=study.named.weights is not None,
         )
         given = joined([str(control.name) for control in a.controls])
@@ -59,13 +68,14 @@ class Account:
             str(study.named.outcome),
             str(study.named.treatments[0]),
             frame,
+            cells.cells,
             cells.anticipation,
             len(a.y),
             f"Estimand: the mean effect on the treated, in {rows} of {cohorts}. It assumes that "
             f"without treatment they would have moved in parallel with the {whom}"
             + (f" who are like them in {given}." if given else "."),
             lower | {"Comparison": whom},
-            [models_note(*models.described)] if models.described else [],
+            models.described,
             [*study.notes, *_coverage(study, cells), *_simplifications(study, cells, models)],
         )
 

@@ -1,9 +1,9 @@
 """An existing analysis, described without its host."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,7 @@ from augmented_dml._estimands.coefficient import Fit
 from augmented_dml._learning.foreign.arms import CrossFittedArms
 from augmented_dml._learning.foreign.learners import Learner, Learners
 
-Origin = Literal["DoubleML", "EconML", "estimate", "table", "predictions"]
+Origin = Literal["DoubleML", "EconML", "estimate", "did", "table", "predictions"]
 # Of a sparse matrix, the audit looks for errors along this many columns.
 SPARSE_COLUMNS = 50
 
@@ -52,6 +52,8 @@ class Analysis:
         How each column of a table was read.
     instruments : sequence of str
         The names of the columns of ``data.z``.
+    panel : mapping
+        The rows' labels in each named fixed effect.
     """
 
     origin: Origin
@@ -71,6 +73,7 @@ class Analysis:
     notes: Sequence[str] = ()
     readings: Sequence[tuple[str, str, str]] = ()
     instruments: Sequence[str] = ()
+    panel: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def data(self) -> Data:

@@ -106,6 +106,10 @@ class Fit:
         """Each row's chance of a yes-or-no treatment."""
         return calibrated(self.data, self.stage.m.values[:, 0])
 
+    def on(self, y: Array) -> "Fit":
+        """For another outcome."""
+        return self.refit(y)
+
     def refit(self, y: Array | None = None, **changes: Any) -> "Fit":
         """With another outcome, score or learners. Nothing is cross-fitted twice."""
         data = self.data if y is None else replace(self.data, y=y)

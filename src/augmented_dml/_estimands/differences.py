@@ -55,19 +55,26 @@ class Adoption:
     @cached_property
     def by_period(self) -> list[Indices]:
         """Each period's rows, in the order of their units."""
-        order = np.lexsort((self.unit, self.period))
+        order = np.argsort(self.unit, kind="stable")
+        order = order[np.argsort(self.period[order].astype(np.int16), kind="stable")]
         return np.split(order, np.cumsum(np.bincount(self.period, minlength=self.periods))[:-1])
 
-    def data(self, y: Array, is_treated: Mask, rows: Indices) -> Data:
-        """An outcome and a treatment, with the controls, weights and clusters of these rows."""
+    @cached_property
+    def units_by_period(self) -> list[Indices]:
+        """Those rows' units."""
+        return [self.unit[rows] for rows in self.by_period]
+
+    def data(self, is_treated: Mask, rows: Indices) -> Data:
+        """A treatment, with the outcomes, controls, weights and clusters of these rows."""
         controls = [replace(c, values=c.values[rows]) for c in self.controls]
-        ways = [pd.factorize(way)[0] for way in self.clusters[self.block[rows]].T]
+        ways, w = self.clusters[self.block[rows]].T, self.w[rows]
+        is_clustered = any(np.bincount(way).max() > 1 for way in ways)
         return Data(
-            y,
+            self.y[rows],
             1.0 * is_treated[:, None],
-            np.column_stack([c.values for c in controls]) if controls else None,
-            weights=self.w[rows] / self.w[rows].mean(),
-            clusters=np.column_stack(ways) if min(map(np.max, ways)) + 1 < len(y) else None,
+            np.array([c.values for c in controls]).T if controls else None,
+            weights=w / w.mean(),
+            clusters=np.column_stack([pd.factorize(v)[0] for v in ways]) if is_clustered else None,
             layout=Layout.of(controls),
         )
 
@@ -90,7 +97,51 @@ class Contrast(NamedTuple):
     bias: float
 
 
-Learn = Callable[[Data, Cell], Contrast]
+class Comparison(NamedTuple):
+    """Data for an effect on the treated, and their rows' blocks.
+
+    Those that differ only in their outcomes follow each other, and share the very same ``data.t``.
+    """
+
+    data: Data
+    cell: Cell
+    blocks: Indices
+
+
+Learn = Callable[[Comparison], Contrast]
+
+
+class _Pair:
+    """A cohort and its comparisons, in one set of rows for a panel, and otherwise in two.
+
+    Each of the ``terms`` has a sign, positions among the ``rows``, and their data.
+    """
+
+    def __init__(self, a: Adoption, cohort: int, sets: list[Indices]) -> None:
+        self.code, self.sets, self.rows = cohort, sets, np.concatenate(sets)
+        self.blocks, is_own = a.block[self.rows], a.first[a.unit[self.rows]] == cohort
+        places = np.split(np.arange(len(self.rows)), [*map(len, sets[:-1])])
+        shared = a.w[self.rows], a.clusters[self.blocks], len(a.clusters)
+        self.cohort = Side([own[is_own[own]] for own in places], *shared)
+        self.others = Side([own[~is_own[own]] for own in places], *shared)
+        self.treated, self._adoption, self._is_own = self.cohort.sets[0], a, is_own
+
+    @cached_property
+    def terms(self) -> list[tuple[int, Indices | slice, Data]]:
+        a, treated = self._adoption, self.treated
+        if a.is_panel:
+            return [(1, slice(None), a.data(self._is_own, self.rows))]
+        unions = (np.r_[treated, rest] for rest in (self.cohort.sets[1], *self.others.sets))
+        return [
+            (sign, own, a.data(np.arange(len(own)) < len(treated), self.rows[own]))
+            for sign, own in zip((1, 1, -1), unions, strict=True)
+        ]
+
+    @cached_property
+    def mass(self) -> Any:
+        """Each block's weight among the treated."""
+        w, blocks = self.cohort.w[self.treated], self.blocks[self.treated]
+        return sparse.csc_array((w, (blocks, 0 * blocks)), (self.cohort.count, 1))
 
 
 @dataclass(frozen=True)
@@ -100,18 +151,18 @@ class Weighed:
     effects: Effects
     mass: sparse.csc_array
 
-    def pooled(self, members: Array, *, equally: bool = False) -> "Weighed":
-        """The mean of each row of 0-or-1 ``members``, by the treated's weight or equally.
+    def shares(self, members: Array, *, equally: bool = False) -> Array:
+        """Those of each row's ``members`` in their mean: by the treated's weight, or as given."""
+        sizes = members * (1 if equally else self.mass.sum(axis=0))
+        return sizes / sizes.sum(axis=1, keepdims=True)
 
-        Those weights are estimated, which adds to the influences.
-        """
-        even = members / members.sum(axis=1, keepdims=True)
-        mass = sparse.csc_array(self.mass @ sparse.csc_array(even.T))
+    def pooled(self, members: Array, *, equally: bool = False) -> "Weighed":
+        """Those means. The treated's weights are estimated, which adds to the influences."""
+        mass = sparse.csc_array(self.mass @ sparse.csc_array(self.shares(members, equally=True).T))
+        mean = self.effects.along(self.shares(members, equally=equally))
         if equally:
-            return Weighed(self.effects.along(even), mass)
-        sizes = members * self.mass.sum(axis=0)
-        totals = sizes.sum(axis=1, keepdims=True)
-        mean = self.effects.along(sizes / totals)
+            return Weighed(mean, mass)
+        totals = (members @ self.mass.sum(axis=0))[:, None]
         gaps = members * (self.effects.theta - mean.theta[:, None]) / totals
         return Weighed(replace(mean, influence=mean.influence + self.mass @ gaps.T), mass)
 
@@ -128,6 +179,7 @@ class Cells:
     small: set[int] = field(default_factory=set)
     described: int = 0
     incomplete: set[Any] = field(default_factory=set)
+    _last: _Pair | None = None
 
     def fit(self) -> Weighed | None:
         """The effects of ``cells``, which this fills; None if there is none after adoption."""
@@ -161,40 +213,45 @@ class Cells:
         is_in = (a.first == cell.cohort) | (
             np.isinf(a.first) if self.never_only else a.first > last
         )
-        now, then = (rows[is_in[a.unit[rows]]] for rows in (a.by_period[p] for p in cell[1:]))
-        needed = then if a.is_panel else np.r_[now, then]
-        lacking = needed[~a.usable[needed]]
-        self.incomplete.update((a.unit[lacking] if a.is_panel else lacking).tolist())
-        now, then = now if a.is_panel else now[a.usable[now]], then[a.usable[then]]
-        return now[np.isin(a.unit[now], a.unit[then])], then[np.isin(a.unit[then], a.unit[now])]
+        now, then = (a.by_period[period] for period in cell[1:])
+        of_now, of_then = (a.units_by_period[period] for period in cell[1:])
+        in_now, in_then = is_in[of_now], is_in[of_then]
+        needed = [(then, in_then)] if a.is_panel else [(now, in_now), (then, in_then)]
+        for rows, inside in () if a.usable.all() else needed:
+            lacking = rows[inside & ~a.usable[rows]]
+            self.incomplete.update((a.unit[lacking] if a.is_panel else lacking).tolist())
+            inside &= a.usable[rows]
+        if np.array_equal(of_now, of_then) and np.array_equal(in_now, in_then):
+            return now.compress(in_now), then.compress(in_then)
+        in_both = np.isin(of_now, of_then[in_then]), np.isin(of_then, of_now[in_now])
+        return now[in_now & in_both[0]], then[in_then & in_both[1]]
+
+    def _pair(self, cell: Cell, now: Indices, then: Indices) -> _Pair:
+        last, is_panel = self._last, self.adoption.is_panel
+        if not (is_panel and last and last.code == cell.cohort and np.array_equal(last.rows, then)):
+            last = self._last = _Pair(
+                self.adoption, cell.cohort, [then] if is_panel else [now, then]
+            )
+        return last
 
     def _fit_cell(self, cell: Cell) -> "_Fitted | None":
         a, (now, then) = self.adoption, self._rows(cell)
-        own_now, own_then = (a.first[a.unit[rows]] == cell.cohort for rows in (now, then))
-        if own_now.all() or not own_now.any():
+        pair = self._pair(cell, now, then)
+        cohort, others = pair.cohort, pair.others
+        if not (len(pair.treated) and len(others.sets[0])):
             return None
-        sets = [(then, own_then)] if a.is_panel else [(now, own_now), (then, own_then)]
-        cohort = Side([rows[own] for rows, own in sets], a.w, a.clusters, a.block)
-        others = replace(cohort, sets=[rows[~own] for rows, own in sets])
         few, many = (cohort, others) if cohort.size <= others.size else (others, cohort)
         if many.is_lone:
             return None
-        treated = cohort.sets[0]
-        terms: list[tuple[int, Indices, Array, Mask]] = []
-        if a.is_panel:
-            terms.append((1, then, a.y[now] - a.y[then], own_then))
-        else:
-            for sign, rest in zip((1, 1, -1), (cohort.sets[1], *others.sets), strict=True):
-                rows = np.r_[treated, rest]
-                terms.append((sign, rows, a.y[rows], np.arange(len(rows)) < len(treated)))
-        (theta, variance, bias), (influence, residual) = np.zeros(3), np.zeros((2, len(a.y)))
-        for sign, rows, y, is_treated in terms:
-            own = self.learn(a.data(y, is_treated, rows), cell)
+        (theta, variance, bias), (influence, residual) = np.zeros(3), np.zeros((2, len(pair.rows)))
+        for sign, places, data in pair.terms:
+            changes = data.on(a.y[now] - data.y) if a.is_panel else data
+            own = self.learn(Comparison(changes, cell, pair.blocks[places]))
             theta, bias = theta + sign * own.theta, bias + sign * own.bias
             variance += own.variance
-            influence[rows] += sign * own.influence
-            residual[rows] = own.residual
-        cohort.unbias(influence)
+            influence[places] += sign * own.influence
+            residual[places] = own.residual
+        influence *= cohort.unbiasing
         borrowed = few.borrow(many, influence, residual)
         # Every cohort's cells share the noise of a few comparisons, period by period.
         shared = np.zeros(a.periods)
@@ -202,17 +259,11 @@ class Cells:
             shared[[cell.period, cell.base]] = np.sqrt(borrowed @ borrowed / 2) * np.array([1, -1])
         self.cells.append(cell)
         self.small |= {cell.cohort} if few.size < FEW_CLUSTERS else set()
-        self.described += len(treated) if cell.period >= cell.cohort else 0
-        blocks, used = len(a.clusters), np.concatenate([rows for rows, _ in sets])
-        return _Fitted(
-            theta,
-            np.bincount(a.block[used], influence[used], blocks),
-            variance,
-            bias,
-            shared,
-            sparse.csc_array(np.bincount(a.block[treated], a.w[treated], blocks)[:, None]),
-            sparse.csc_array(borrowed[:, None] * (few is cohort)),
-        )
+        self.described += len(pair.treated) if cell.period >= cell.cohort else 0
+        by_block = np.bincount(pair.blocks, influence, len(a.clusters))
+        has_root = few is cohort and borrowed.any()
+        root = sparse.csc_array(borrowed[:, None] if has_root else pair.mass.shape)
+        return _Fitted(theta, by_block, variance, bias, shared, pair.mass, root)
 
 
 class _Fitted(NamedTuple):

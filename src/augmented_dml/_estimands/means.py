@@ -1,19 +1,21 @@
-"""A yes-or-no treatment's average effect, as the difference of its arms' means."""
+"""Average effects, as the differences of arms' means."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from augmented_dml._core.allowance import allowance
-from augmented_dml._core.averages import AIPW, NAMES, Arms, Estimand, Scope, scatter
+from augmented_dml._core.averages import AIPW, NAMES, Arms, Estimand, Levels, Scope, beside, scatter
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.effects import Scored
 from augmented_dml._core.members import PoolMember
-from augmented_dml._core.overlap import Gaps, bounded, limits
+from augmented_dml._core.overlap import Gaps, limits
+from augmented_dml._core.variance import one_by_one
 from augmented_dml._estimands.protocol import Coefficient
+from augmented_dml._learning.chances import Chances
 from augmented_dml._learning.foreign.folds import Folds
 
 
@@ -41,12 +43,11 @@ class ArmModels(Protocol):
         """What did not go as planned."""
 
     @property
-    def score(self) -> Array:
-        """A prediction of the treatment that has not seen the row's own."""
+    def chances(self) -> Chances:
+        """The model of the treatment."""
 
-    @property
-    def propensity(self) -> Array:
-        """The chances of treatment, before they are bounded."""
+    def on(self, y: Array) -> "ArmModels":
+        """For another outcome."""
 
     @property
     def arms(self) -> Arms:
@@ -59,20 +60,33 @@ class ArmModels(Protocol):
     def learning_curve(self) -> list[Arms]:
         """Predictions from all rows and then from each half; none for models that were named."""
 
-    def carried(self, aipw: AIPW) -> tuple[Array, Array]:
-        """Each row's influence on either arm's mean, through fitting the models."""
+    def carried(self, aipw: AIPW) -> Array:
+        """Each row's influence on the arms' means, through fitting the models."""
+
+
+def held_out_arms(stage: ArmModels) -> Arms:
+    """Predictions of the arms and of their outcomes that have not seen their own rows."""
+    return Arms(stage.chances.score, stage.arms.held_out.h)
 
 
 @dataclass(frozen=True)
 class AverageFit:
     """Augmented inverse weighting. On overlap, the ``first`` split speaks for all."""
 
-    estimand: Estimand
     scope: Scope
     stage: ArmModels
     first: "AverageFit | None" = None
 
     diagnosis = None
+
+    def on(self, y: Array) -> "AverageFit":
+        """For another outcome."""
+        return AverageFit(self.scope, self.stage.on(y), self.first)
+
+    @property
+    def estimand(self) -> Estimand:
+        """Whom the means describe."""
+        return self.stage.chances.estimand
 
     @property
     def data(self) -> Data:
@@ -97,71 +111,81 @@ class AverageFit:
     @property
     def propensity(self) -> Array:
         """The chances of treatment, as the weights have them."""
-        return bounded(self.estimand, self.data, self.stage.propensity)
+        return self.stage.chances.bounded[1]
 
     @cached_property
-    def effect(self) -> Array:
-        """The effect given X, for the variance of the sample's own average."""
-        if self.first is not None:
-            return self.first.effect
+    def surfaces(self) -> Array:
+        """Each arm's outcome given X, for the variance of the sample's own average."""
         data, arms, features = self.data, self.stage.arms.held_out, self.stage.linear_in
-        effect, t, e = arms.h1 - arms.h0, data.t[:, 0], arms.e
         if features is None:
-            return effect
-        # A wrong model errs differently in the two arms, which looks like an effect. The
-        # weighted residuals show that part, if the chances are right.
-        gram = (features.T * (data.w * e * (1 - e))) @ features
-        moments = (data.w * (t - e) * self.stage.arms.residual(data)) @ features
-        return effect + features @ np.linalg.lstsq(gram, moments, rcond=1e-11)[0]
+            return arms.h
+        # A wrong model errs differently in each arm, which looks like an effect. The weighted
+        # residuals show that part, if the chances are right.
+        e = arms.e.clip(min=1e-12)
+        w = data.w / (1 / e).sum(axis=0)
+        moments = (w * data.arms / e * self.stage.arms.residual(data)) @ features
+        gram = (features.T * w) @ features
+        return arms.h + (features @ np.linalg.lstsq(gram, moments.T, rcond=1e-11)[0]).T
 
     @cached_property
-    def solution(self) -> Scored:
-        """The effect in each segment, its covariance and each row's influence."""
+    def _solved(self) -> tuple[Levels, Scored]:
         aipw = AIPW(self.estimand, self.data, self.stage.arms)
-        solution = aipw.solve(self.stage.carried(aipw))
+        levels = aipw.levels(self.stage.carried(aipw))
+        own, move = levels.effects, self._without_counterparts(aipw)
         if curve := self.stage.learning_curve():
-            whole, *halves = (AIPW(self.estimand, self.data, arms).theta for arms in curve)
-            solution = replace(solution, allowance=allowance(whole, halves))
-        move = self._without_counterparts(aipw)
-        solution = replace(solution, further=solution.further + np.outer(move, move))
-        return self.in_scope(solution, aipw.shares[0])
+            whole, *halves = (AIPW(self.estimand, self.data, arms).means for arms in curve)
+            own = replace(own, allowance=allowance(whole, halves))
+        if self.scope == "sample":
+            own = replace(own, influence=own.influence - self.scatter(aipw.described))
+        levels = replace(levels, effects=replace(own, further=np.outer(move, move)))
+        return levels, aipw.scored(levels)
+
+    @property
+    def levels(self) -> Levels:
+        """Each arm's mean in each segment."""
+        return self._solved[0]
+
+    @property
+    def solution(self) -> Scored:
+        """The effects, their covariance and each row's influence."""
+        return self._solved[1]
 
     def _without_counterparts(self, aipw: AIPW) -> Array:
-        """How far the rows in a gap that could be chance move the estimate.
+        """How far the rows in a gap that could be chance move the means.
 
         A gap beyond doubt is refused, unless the user has chosen to trust the outcome model.
         """
         if self.gaps.fatal or not self.gaps.worst:
-            return np.zeros_like(aipw.theta)
+            return np.zeros_like(aipw.means)
         others = replace(self.data, weights=self.data.w * ~self.gaps.alone)
         rest = AIPW(self.estimand, others, aipw.arms)
-        return np.where(rest.is_empty, 0, aipw.theta - rest.theta)
+        return np.where(np.tile(rest.is_empty, len(others.arms)), 0, aipw.means - rest.means)
 
-    def in_scope(self, solution: Scored, described: Array) -> Scored:
-        """For the sample's own average, how the rows' effects scatter is no noise."""
-        if self.scope == "population":
-            return solution
-        of_effects = scatter(self.data, self.effect, described)
-        return replace(solution, influence=solution.influence - of_effects)
+    def scatter(self, described: Array) -> Array:
+        """The influences of the rows' own surfaces, which are no noise to the sample's average."""
+        return one_by_one(
+            self.data, beside(scatter(self.data, h, described) for h in self.surfaces)
+        )
 
-    @cached_property
+    @property
     def gaps(self) -> Gaps:
         """Where overlap fails."""
-        if self.first is not None:
-            return self.first.gaps
-        return Gaps.of(self.estimand, self.data, self.stage.score)
+        return (self.first or self).stage.chances.gaps
 
     @property
     def unidentified(self) -> str | None:
         """Why overlap is too poor for the estimand, if it is."""
         if not self.gaps.fatal:
             return None
-        other: Estimand = "weighted" if Gaps.of("att", self.data, self.stage.score).fatal else "att"
+        instead = "Drop"
+        if len(self.data.arms) == 2 and self.data.arm_names == Data.arm_names:
+            is_lost = Gaps.of("att", self.data, self.stage.chances.score).fatal
+            other: Estimand = "weighted" if is_lost else "att"
+            instead = f"Its {NAMES[other]} is: use estimand={other!r}. Or drop"
         return (
             f"The effect's {NAMES[self.estimand]} is not identified: "
-            f"{', and '.join(map(str, self.gaps.fatal))}. Its {NAMES[other]} is: use "
-            f"estimand={other!r}. Or drop those rows, yourself or with a large enough trim; or "
-            "let the outcome model guess for them, with extrapolate=True."
+            f"{', and '.join(map(str, self.gaps.fatal))}. {instead} those rows, yourself or with a "
+            "large enough trim; or let the outcome model guess for them, with extrapolate=True."
         )
 
     @property
@@ -175,7 +199,7 @@ class AverageFit:
         """What was done to the predictions."""
         if self.first is not None:
             return self.stage.notes
-        notes, e, (low, high) = [], self.propensity, limits(self.data)
+        notes, chances = [], self.stage.chances
         if self.gaps.worst:
             state, trust = ("fails", "The standard error trusts it.")
             if not self.gaps.fatal:
@@ -185,11 +209,13 @@ class AverageFit:
                 f"{self.extrapolated:.1%} of the rows described, the estimate rests on the outcome "
                 f"model alone. {trust}"
             )
-        is_held = np.where(self.data.t[:, 0] == 1, (e <= low) & (self.estimand == "ate"), e >= high)
-        if is_held.any():
+        if held := int(
+            np.sum(self.data.repeats * self.data.arms * (chances.bounded > chances.values))
+        ):
+            low, high = (ends[1:] for ends in limits("ate", self.data))
             notes.append(
-                f"Chances were held between {low:.2g} and {high:.3g}, which capped "
-                f"{is_held.sum():,} of the weights."
+                f"Chances were held between {low.min():.2g} and {high.max():.3g}, which capped "
+                f"{held:,} of the weights."
             )
         return notes + self.stage.notes
 
@@ -207,11 +233,15 @@ class SampleFit:
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "fit"), name)
 
+    def on(self, y: Array) -> "SampleFit":
+        """For another outcome."""
+        return SampleFit(cast("Coefficient", self.fit.on(y)), self.average.on(y))
+
     @cached_property
     def solution(self) -> Scored:
         """The same estimate, with the scatter of the effects taken out of its influence."""
         data, e = self.fit.data, self.average.propensity
         shares = data.interact((data.w * e * (1 - e))[:, None])
-        return self.average.in_scope(
-            self.fit.solution, shares / shares.sum(axis=0).clip(min=1e-300)
-        )
+        untreated, treated = np.hsplit(self.average.scatter(shares / shares.sum(0).clip(1e-300)), 2)
+        solution = self.fit.solution
+        return replace(solution, influence=solution.influence - (treated - untreated))

@@ -47,6 +47,9 @@ class Fitted(Protocol):
     def diagnosis(self) -> Diagnosis | None:
         """What the data say about any instruments."""
 
+    def on(self, y: Array) -> "Fitted":
+        """The same for another outcome, with this model of the treatment."""
+
 
 class Coefficient(Fitted, Protocol):
     """The partially linear model. No row's predictions have seen its own values."""

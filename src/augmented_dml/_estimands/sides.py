@@ -21,16 +21,16 @@ _ENOUGH, FEW_CLUSTERS = 20, 10
 class Side:
     """The rows of one mean, or of two whose difference is taken.
 
-    ``w`` and ``block`` are those of all rows, and ``clusters`` those of all blocks.
+    ``w`` and ``clusters`` are those of both sides' rows. The clusters are numbered under ``count``.
     """
 
     sets: list[Indices]
     w: Array
     clusters: Indices
-    block: Indices
+    count: int
 
     def _sums(self, rows: Indices, values: Array, way: int) -> Any:
-        return np.bincount(self.clusters[self.block[rows], way], values, len(self.clusters))
+        return np.bincount(self.clusters[rows, way], values, self.count)
 
     def _shares(self, rows: Indices, way: int) -> Array:
         return self._sums(rows, self.w[rows], way) / self.w[rows].sum()
@@ -52,11 +52,13 @@ class Side:
         """Whether one cluster holds nearly all the weight."""
         return self.size < 1.2
 
-    def unbias(self, influence: Array) -> None:
-        """Turn the jackknife's influences into Bell and McCaffrey's (2002), in place."""
+    @cached_property
+    def unbiasing(self) -> Array:
+        """What turns the jackknife's influences into Bell and McCaffrey's (2002)."""
+        factors = np.ones(len(self.w))
         for rows in self.sets:
-            held = self._shares(rows, 0)[self.clusters[self.block[rows], 0]]
-            influence[rows] *= np.sqrt((1 - held).clip(min=0))
+            factors[rows] = np.sqrt((1 - self._shares(rows, 0)[self.clusters[rows, 0]]).clip(min=0))
+        return factors
 
     def borrow(self, donor: "Side", influence: Array, residual: Array) -> Array:
         """The root of the variance that is borrowed, by cluster. ``influence`` gives way to it.
@@ -64,7 +66,7 @@ class Side:
         It is scaled up to this side's own if that is larger, and to Student's t for few donors.
         """
         kept = float(np.clip((self.size - 1) / (_ENOUGH - 1), 0, 1))
-        root, way = np.zeros(len(self.clusters)), int(self._sizes.argmin())
+        root, way = np.zeros(self.count), int(self._sizes.argmin())
         if kept > 1 - 1e-9:
             return root
         for sign, rows in zip((1, -1), donor.sets, strict=False):

@@ -22,9 +22,8 @@ from augmented_dml._estimands.specification import Specification
 from augmented_dml._learning.design import Design
 from augmented_dml._learning.features import UNDERSMOOTHING, Features, SideBySide
 from augmented_dml._learning.foreign.folds import Folds
-from augmented_dml._learning.learn import SEARCH, Task, rows_to_search, search_all
+from augmented_dml._learning.learn import SEARCH, Searcher, Task
 from augmented_dml._learning.smoother import NO_PENALTY, Smoother
-from augmented_dml._learning.standard import standardised
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class SmoothedFit:
 
     data: Data
     specification: Specification
-    n_jobs: int | None = None
+    searcher: Searcher
     known: Array | None = None
 
     score = SMOOTHED
@@ -44,9 +43,14 @@ class SmoothedFit:
         """There are none."""
         return []
 
-    @cached_property
-    def _x(self) -> Array:
-        return standardised(self.data)
+    @classmethod
+    def of(cls, data: Data, specification: Specification, n_jobs: int | None) -> "SmoothedFit":
+        """With a search of its own."""
+        return cls(data, specification, Searcher(data, specification.seed, n_jobs))
+
+    def on(self, y: Array) -> "SmoothedFit":
+        """For another outcome. The treatment's features are not sought again."""
+        return replace(self, data=self.data.on(y))
 
     def _on(self, controls: Array) -> Predictions:
         """What makes ``LEAST_SQUARES`` a regression on these controls and any segments."""
@@ -57,22 +61,22 @@ class SmoothedFit:
     @cached_property
     def _found(self) -> list[list[Features]]:
         """Each target's features, from all the rows searched and then from each half."""
-        data, rng = self.data, np.random.RandomState(self.specification.seed)
+        data = self.data
         targets = [(data.y, data.phi_t), *((column, None) for column in data.source.T)]
         if data.z is not None:
             # Given T, the outcome shows g less a multiple of T's own surface.
             targets += [(column, data.z) for column in data.t.T]
-        samples = rows_to_search(self._x, data, rng)
-        tasks = [Task(v, rows, given) for rows in samples for v, given in targets]
-        found = iter(search_all(self._x, data, tasks, rng, self.n_jobs))
-        return [[next(found) for _ in targets] for _ in samples]
+        tasks = [Task(v, sample, given) for sample in range(3) for v, given in targets]
+        keys = [(sample, j) if j else None for sample in range(3) for j in range(len(targets))]
+        found = iter(self.searcher.find(tasks, keys))
+        return [[next(found) for _ in targets] for _ in range(3)]
 
     def smoother(self, sample: int = 0) -> Smoother:
         """On all rows, with the features from the whole search, 0, or from a half, 1 or 2."""
         data = self.data
         free = np.hstack([data.t[:, :0], *(c for c in (data.basis, self.known) if c is not None)])
         features = [each.times(UNDERSMOOTHING) for each in self._found[sample]]
-        rows = SideBySide(features, self._x, free - data.mean(free))
+        rows = SideBySide(features, self.searcher.x, free - data.mean(free))
         return Smoother(Design.of(rows, len(data.y), data.absorbed), data.w, 1 + free.shape[1])
 
     def _predictions(self, smoother: Smoother) -> Predictions:
@@ -90,15 +94,15 @@ class SmoothedFit:
         """
         data = self.data
         # Smoothing spreads a lone treated row or cluster over the others, which would hide it.
-        lost = solve(LEAST_SQUARES, data, self._on(self._x[:, :0])).lost
+        lost = solve(LEAST_SQUARES, data, self._on(self.searcher.x[:, :0])).lost
         halves = tuple(self._predictions(self.smoother(half)) for half in (1, 2))
         smoother = self.smoother()
         predictions = replace(self._predictions(smoother), halves=halves, hat=smoother.span)
-        left = smoother.left_out(data.within(data.source - predictions.m_hat), data.clusters)
+        left = smoother.left_out(data.within(data.source - predictions.m_hat), data)
         check_treatment_model(data, data.source - left)
         solution = solve(self.score, data, predictions)
         solution = replace(solution, lost=np.vstack([lost, solution.lost]))
-        of_y = smoother.left_out(solution.residual[:, None], data.clusters)
+        of_y = smoother.left_out(solution.residual[:, None], data)
         return solution, diagnose(self.score, data, predictions), np.hstack([of_y, left])
 
     @property
@@ -147,19 +151,19 @@ class LeastSquaresFit(SmoothedFit):
 
     def smoother(self, sample: int = 0) -> Smoother:
         """The projection on the controls."""
-        x = self._x * NO_PENALTY
+        x = self.searcher.x * NO_PENALTY
         return Smoother(Design.of(x.__getitem__, len(x), self.data.absorbed), self.data.w)
 
     @cached_property
     def _solved(self) -> tuple[Solution, Diagnosis | None]:
-        data, predictions = self.data, self._on(self._x)
+        data, predictions = self.data, self._on(self.searcher.x)
         return solve(self.score, data, predictions), diagnose(self.score, data, predictions)
 
     @cached_property
     def _stages(self) -> tuple[Solution, Diagnosis | None, Array]:
         data, smoother = self.data, self.smoother()
         targets = data.within(np.column_stack([self.solution.residual, data.source]))
-        return *self._solved, smoother.left_out(targets - smoother(targets), data.clusters)
+        return *self._solved, smoother.left_out(targets - smoother(targets), data)
 
     @property
     def solution(self) -> Solution:

@@ -55,6 +55,7 @@ def analyses(
             repetitions=(average.thetas @ a).tolist(),
             notes=notes,
             instruments=[*map(str, subject.instruments)],
+            panel=subject.panel,
         )
         for j, a in enumerate(np.kron(np.eye(len(subject.treatments)), shares))
     ]
@@ -70,20 +71,20 @@ def _average(
     first: AverageFit, repeated: Repeated, subject: Subject, notes: list[str]
 ) -> AverageAnalysis:
     data, stage, arms = first.data, first.stage, first.stage.arms.held_out
-    described = data.interact(
-        (data.w * arm_weights(first.estimand, data.t[:, 0], arms.e)[0])[:, None]
-    )
-    a = described.sum(axis=0) / described.sum()
-    if not isinstance(stage, CrossFittedArms):
-        arms = replace(arms, e=bounded(first.estimand, data, stage.score))
-        m, h0, h1 = ([OutOfFold(values[:, None])] for values in (arms.e, arms.h0, arms.h1))
-        stage = CrossFittedArms(data, first.estimand, m, h0, h1, _folds(repeated, subject))
+    described = data.interact(arm_weights(first.estimand, data, arms.e)[0][:, None])
+    a, data = described.sum(axis=0) / described.sum(), replace(data, basis=None)
+    if isinstance(stage, CrossFittedArms):
+        stage = replace(stage, data=data)
+    else:
+        arms = replace(arms, e=bounded(first.estimand, data, stage.chances.score))
+        m, *h = ([OutOfFold(values[:, None])] for values in (arms.e[1], *arms.h))
+        stage = CrossFittedArms.of(data, first.estimand, m, h, _folds(repeated, subject))
     return AverageAnalysis(
         origin="estimate",
         estimator="average effect",
         outcome=str(subject.outcome),
         treatment=str(subject.treatments[0]),
-        models=replace(stage, data=replace(data, basis=None)),
+        models=stage,
         scope=first.scope,
         arms=arms,
         theta=float(a @ first.solution.theta),

@@ -21,7 +21,7 @@ class Overlap:
         self._data, self._e, self._rows = data, e, rows
         t = data.t[:, 0]
         self._before = data.w * t, data.w * (1 - t)
-        self._after = tuple(data.w * w for w in arm_weights(estimand, t, e)[1:])
+        self._after = tuple(arm_weights(estimand, data, np.array([1 - e, e]))[1][::-1])
 
     @property
     def chances(self) -> pd.Series:

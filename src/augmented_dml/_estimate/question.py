@@ -122,7 +122,7 @@ class Question:
 
     def _trim(self, columns: Columns, fit: AverageFit) -> None:
         """By one fit's chances, so that all splits describe the same rows."""
-        e, t, trim = fit.stage.propensity, fit.data.t[:, 0], float(self.trim)
+        e, t, trim = fit.stage.chances.values[1], fit.data.t[:, 0], float(self.trim)
         rule = f"over {1 - trim:.3g}" + (f" or under {trim:.3g}" if self.estimand == "ate" else "")
         dropped = (e > 1 - trim) | ((e < trim) & (self.estimand == "ate"))
         if len(np.unique(t[~dropped])) < 2:

@@ -87,7 +87,7 @@ class Splits:
         if name := self._without_folds:
             check_design(data, is_linear=name == "linear")
             kind = LeastSquaresFit if name == "linear" else SmoothedFit
-            yield kind(data, plan(self.seed, []), self.n_jobs)
+            yield kind.of(data, plan(self.seed, []), self.n_jobs)
             return
         for seed, folds in self._draws(columns, data):
             yield fit_model(data, plan(seed, folds), n_jobs=self.n_jobs)
@@ -98,13 +98,15 @@ class Splits:
         """The fits of an average effect."""
         if name := self._without_folds:
             kind = LinearArms if name == "linear" else SmoothedArms
-            yield AverageFit(estimand, scope, kind(data, estimand, self.seed, self.n_jobs))
+            yield AverageFit(scope, kind.of(data, estimand, self.seed, self.n_jobs))
             return
         first = None
         for seed, folds in self._draws(columns, data):
             m, g = average_learners(self.model_y, self.model_t, columns.named.treatments[0], seed)
-            stage = CrossFittedArms(data, estimand, m, g, g, folds, seed, self.n_jobs)
-            yield (fit := AverageFit(estimand, scope, stage, first))
+            stage = CrossFittedArms.of(
+                data, estimand, m, [g] * len(data.arms), folds, seed, self.n_jobs
+            )
+            yield (fit := AverageFit(scope, stage, first))
             first = first or fit
 
     def _draws(self, columns: Columns, data: Data) -> Iterator[tuple[int, Folds]]:

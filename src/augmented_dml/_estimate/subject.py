@@ -31,6 +31,7 @@ class Subject:
     first_treatment: int = 0
     instruments: Sequence[Any] = ()
     question: Question = field(default_factory=Question)
+    panel: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, columns: Columns, seed: int, question: Question) -> "Subject":
@@ -50,6 +51,7 @@ class Subject:
             columns.readings,
             instruments=columns.named.instruments,
             question=question,
+            panel=columns.panel,
         )
 
     @property

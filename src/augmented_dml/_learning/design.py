@@ -11,7 +11,8 @@ from augmented_dml._core.within import FixedEffects
 
 # Up to this many cells are computed once and kept. A larger table is computed anew for each use.
 _KEPT_CELLS = 40_000_000
-_CHUNK = 4000
+# A chunk has so many rows, or more if that leaves it under so many cells.
+_CHUNK, _CHUNK_CELLS = 4000, 100_000
 
 
 class Design:
@@ -20,12 +21,14 @@ class Design:
     def __init__(self, rows_of: Span, n: int) -> None:
         self._rows_of, self.n = rows_of, n
         self.width = rows_of(slice(1)).shape[1]
+        step = max(_CHUNK, _CHUNK_CELLS // max(self.width, 1))
+        self._chunks = [slice(start, start + step) for start in range(0, n, step)]
 
     @cached_property
     def _table(self) -> Array:
-        table = np.empty((self.n, self.width))
-        for start in range(0, self.n, _CHUNK):
-            table[start : start + _CHUNK] = self._rows_of(slice(start, start + _CHUNK))
+        table = np.empty((self.n, self.width), order="F")
+        for rows in self._chunks:
+            table[rows] = self._rows_of(rows)
         return table
 
     def __getstate__(self) -> dict[str, Any]:
@@ -43,12 +46,10 @@ class Design:
         return self._table[rows] if self.n * self.width <= _KEPT_CELLS else self._rows_of(rows)
 
     def __iter__(self) -> Iterator[tuple[slice, Array]]:
-        for start in range(0, self.n, _CHUNK):
-            rows = slice(start, start + _CHUNK)
-            yield rows, self[rows]
+        return ((rows, self[rows]) for rows in self._chunks)
 
     def __matmul__(self, coef: Array) -> Array:
-        return np.concatenate([chunk @ coef for _, chunk in self])
+        return np.concatenate([coef.T @ chunk.T for _, chunk in self], axis=-1).T
 
     def transposed(self, values: Array) -> Array:
         """F′·values."""
@@ -65,4 +66,4 @@ class Design:
 
 def _with_constant(features: Span, centre: Array | float, rows: Indices | slice) -> Array:
     table = features(rows)
-    return np.hstack([np.ones((len(table), 1)), table - centre])
+    return np.vstack([np.ones(len(table)), (table - centre).T]).T

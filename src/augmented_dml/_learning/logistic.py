@@ -1,5 +1,7 @@
 """Logistic regression on given features, with the penalties of a smoother."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.special import expit, logit
 
@@ -54,8 +56,10 @@ class Logistic:
                 w @ (np.logaddexp(0, index) - t * index) + self.penalty * slopes @ slopes / 2
             )
 
-        share, most = 1.0, cost(0.0) * (1 + 1e-12)
-        while cost(share) > most:
+        share, reach = 1.0, np.abs(along).max()
+        # A step that moves no log odds by over 1 is sure to gain.
+        most = cost(0.0) if reach > 1 else np.inf
+        while share * reach > 1 and cost(share) > most:
             share /= 2
         self._coef, self.index = self._coef + share * move, self.index + share * along
         return float(move @ pull)
@@ -63,9 +67,13 @@ class Logistic:
     def left_out(self) -> Array:
         """Each row's log odds, one Newton step towards the fit without its cluster."""
         working = (self.data.t - self.values[:, None]) / self._slope[:, None]
-        return self.index + (working - self._smoother.left_out(working, self.data.clusters))[:, 0]
+        return self.index + (working - self._smoother.left_out(working, self.data))[:, 0]
 
     def carried(self, slopes: Array) -> Array:
-        """Each row's influence on estimates that have these derivatives by each propensity."""
-        pull = self._smoother.solve(self.design.transposed(slopes * self._slope[:, None]))
-        return (self.design @ pull) * (self.data.w * (self.data.t[:, 0] - self.values))[:, None]
+        """Each row's influence on estimates that have these derivatives by each log odds."""
+        pull = self._smoother.solve(self.design.transposed(slopes))
+        return (self.design @ pull) * self._scores[:, None]
+
+    @cached_property
+    def _scores(self) -> Array:
+        return self.data.w * (self.data.t[:, 0] - self.values)

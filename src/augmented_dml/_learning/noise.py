@@ -40,6 +40,10 @@ class Noise:
         taken = {name: part[rows] for name, part in parts.items() if part is not None}
         return replace(self, w=self.w[rows], **taken)
 
+    def weighted(self, w: Array) -> "Noise":
+        """With other weights."""
+        return replace(self, w=w, absorbed=self.absorbed and replace(self.absorbed, weights=w))
+
     def __call__(self, columns: Array) -> Array:
         """The columns, (n, c), whitened and less their fit on a constant and the given ones."""
         white = self._white(columns)

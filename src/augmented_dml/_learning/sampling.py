@@ -4,6 +4,9 @@ import numpy as np
 
 from augmented_dml._core.data import Indices
 
+# Repeated observations are split into at least so many batches, if that takes no more parts.
+_BATCHES, _MOST_PARTS = 2000, 2_000_000
+
 
 def sample_rows(n: int, size: int, rng: np.random.RandomState, groups: Indices | None) -> Indices:
     """All rows, or ``size`` random ones if there are more. Only the last cluster drawn is cut."""
@@ -33,3 +36,21 @@ def fold_labels(n: int, count: int, rng: np.random.RandomState, groups: Indices 
     if codes is None or codes.max() == 0:
         return rng.permutation(n) % min(count, n)
     return rng.permutation(codes.max() + 1)[codes] % count
+
+
+def in_batches(
+    cells: Indices, counts: Indices, rng: np.random.Generator
+) -> tuple[Indices, Indices, Indices]:
+    """Share out each cell's observations among random batches, by halving them in turn.
+
+    The batches' means hold all that the observations say of a surface, and show the noise too.
+    Each part that results has a row, a count and a batch.
+    """
+    rows, batch = np.arange(len(cells)), cells
+    while True:
+        rows, counts, batch = (values[counts > 0] for values in (rows, counts, batch))
+        codes, batch = np.unique(batch, return_inverse=True)
+        if len(codes) >= min(_BATCHES, counts.sum()) or len(rows) > _MOST_PARTS:
+            return rows, counts, batch
+        half = rng.binomial(counts, 0.5)
+        rows, counts, batch = np.tile(rows, 2), np.r_[half, counts - half], np.r_[batch, ~batch]

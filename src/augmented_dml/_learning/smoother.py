@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg
 
-from augmented_dml._core.data import Array, Indices
+from augmented_dml._core.data import Array, Data, Indices
 from augmented_dml._core.variance import held_out_residual
 from augmented_dml._learning.design import Design
 
@@ -43,12 +43,12 @@ class Smoother:
         """H·values."""
         return self.design @ self.coefficients(values)
 
-    def left_out(self, residual: Array, clusters: Indices | None) -> Array:
+    def left_out(self, residual: Array, data: Data) -> Array:
         """The residuals, (n, c), had each row or each cluster been left out of its coefficients."""
         root = np.sqrt(self.w)[:, None]
-        held_out = held_out_residual(self.span, clusters, None, residual * root)[0]
+        held_out = held_out_residual(self.span, data.clusters, data.counts, residual * root)[0]
         return np.divide(held_out, root, out=residual.copy(), where=root > 0)
 
     def span(self, rows: Indices | slice) -> Array:
         """Those rows of the Q for which √W·H = QQ′·√W."""
-        return (self.design[rows] @ self._half) * np.sqrt(self.w[rows])[:, None]
+        return ((self._half.T @ self.design[rows].T) * np.sqrt(self.w[rows])).T

@@ -60,4 +60,6 @@ def _most_correlated(x: Any, y: Array) -> Indices:
 
 def _dense(x: Any, columns: Indices | slice) -> Array:
     x = sparse.csc_array(x)[:, columns].toarray() if sparse.issparse(x) else x[:, columns]
-    return check_array(x, dtype=float, ensure_all_finite="allow-nan", ensure_min_features=0)
+    return check_array(
+        x, dtype=float, order="F", ensure_all_finite="allow-nan", ensure_min_features=0
+    )

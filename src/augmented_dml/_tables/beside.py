@@ -12,10 +12,13 @@ from augmented_dml.errors import InputError
 
 def read_factors(given: Any, n: int, frame: pd.DataFrame | None = None) -> Factors:
     """Fixed effects from one array of labels or several, or from names of ``frame``'s columns."""
-    if given is None:
-        return {}
-    factors = {}
-    for position, (name, labels) in enumerate(_named_parts(given, n)):
+    return {k: factor_codes(k, labels, n) for k, labels in read_labels(given, n, frame).items()}
+
+
+def read_labels(given: Any, n: int, frame: pd.DataFrame | None = None) -> dict[Any, Any]:
+    """The same, as their labels are."""
+    factors: dict[Any, Any] = {}
+    for position, (name, labels) in enumerate(() if given is None else _named_parts(given, n)):
         if np.ndim(labels) == 0:
             if frame is None or labels not in frame.columns:
                 remedy = "Pass its labels." if frame is None else "Check the name."
@@ -23,7 +26,7 @@ def read_factors(given: Any, n: int, frame: pd.DataFrame | None = None) -> Facto
             name, labels = labels, frame[labels]
         if name is None or name in factors:
             name = f"fixed_effects[{position}]"
-        factors[name] = factor_codes(name, labels, n)
+        factors[name] = np.asarray(labels)
     return factors
 
 

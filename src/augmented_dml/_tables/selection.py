@@ -64,6 +64,7 @@ class Columns:
         self.labels = {
             name: groupings[name].values for name in [*named.clusters, *named.fixed_effects]
         }
+        self._levels = {name: groupings[name].levels for name in named.fixed_effects}
         self.extras = {
             role: self.values[named.extras[role]]
             if role in named.extras
@@ -161,6 +162,14 @@ class Columns:
             (c for c in self.controls if self.named.by is not None and c.name == self.named.by),
             None,
         )
+
+    @property
+    def panel(self) -> dict[str, Any]:
+        """The rows' labels in each fixed effect."""
+        return {
+            str(name): np.asarray(pd.Index(levels))[self.labels[name].astype(int)]
+            for name, levels in self._levels.items()
+        }
 
     @property
     def instruments(self) -> list[tuple[Any, Array]]:

@@ -8,7 +8,7 @@ from augmented_dml.errors import HostError
 
 
 def check() -> None:
-    """Hold the adapters of the installed hosts, and estimate, to the NumPy reference.
+    """Hold the adapters of the installed hosts, estimate and did to the NumPy reference.
 
     Exits with 1 if a case differs, and with 2 if no supported host is installed.
     """
@@ -25,9 +25,9 @@ def check() -> None:
             raise HostError(f"Neither host is installed. Run: pip install {needs}")
         for host in hosts:
             require(host)
-    routes: list[Route] = [*SUPPORTED, "estimate"]
+    routes: list[Route] = [*SUPPORTED, "estimate", "did"]
     for route in routes:
-        if route not in (*hosts, "estimate"):
+        if route in SUPPORTED and route not in hosts:
             typer.echo(f"{route}: not installed")
             continue
         with progress(f"Checking {route}"):

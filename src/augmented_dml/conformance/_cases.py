@@ -21,8 +21,8 @@ from augmented_dml._requirements import Host
 from augmented_dml.datasets import Sample, polynomial
 
 ROWS = 400
-# What has no adapter is run through ``estimate``.
-Route = Host | Literal["estimate"]
+# What has no adapter is run through ``estimate`` or ``did``.
+Route = Host | Literal["estimate", "did"]
 
 
 def _two_way() -> Sample:
@@ -61,6 +61,18 @@ def _instrumented_panel() -> Sample:
     return replace(sample, periods=np.arange(ROWS) // 80)
 
 
+def _adoption(*, is_sampled: bool) -> Sample:
+    """Two cohorts in four periods. If sampled, some rows are missing, and all have weights."""
+    rng, (units, periods) = np.random.default_rng(0), np.indices((300, 4)).reshape(2, -1)
+    x = rng.normal(size=(300, 2))[units] + rng.normal(size=(1200, 2)) / 4
+    start = np.where(x[::4, 0] > rng.logistic(size=300), rng.integers(2, 4, 300), np.inf)[units]
+    t, g = 1.0 * (periods >= start), periods * np.abs(x).sum(axis=1)
+    y, kept = t + g + rng.normal(size=1200), rng.random(1200) > 0.1 * is_sampled
+    weights = np.exp(x[kept, 1] / 4) if is_sampled else None
+    sample = Sample(y[kept], t[kept], x[kept], 1.0, t[kept], g[kept], weights=weights)
+    return replace(sample, groups=units[kept], periods=periods[kept])
+
+
 DESIGNS: dict[str, Callable[[], Sample]] = {
     "paper": partial(datasets.make_paper, ROWS, random_state=0),
     "smooth": partial(datasets.make_smooth, ROWS, random_state=0),
@@ -82,6 +94,8 @@ DESIGNS: dict[str, Callable[[], Sample]] = {
     "programme": partial(datasets.make_programme, 600, random_state=0),
     "small programme": partial(datasets.make_programme, 200, random_state=0),
     "weighted, clustered programme": _sampled_programme,
+    "adoption": partial(_adoption, is_sampled=False),
+    "weighted, unbalanced adoption": partial(_adoption, is_sampled=True),
     "three levels": partial(datasets.make_levels, ROWS, random_state=0),
 }
 
@@ -225,6 +239,8 @@ CASES: tuple[Case, ...] = (
         for estimand in get_args(Estimand)[1:]
         for scope in get_args(Scope)
     ),
+    Case("adoption", "linear", "logistic", hosts=("did",), estimand="att"),
+    Case("weighted, unbalanced adoption", "linear", "logistic", hosts=("did",), estimand="att"),
     *(Case(design, "auto", "auto", hosts=("estimate",)) for design in _DEFAULTS),
     *(
         Case(design, "auto", "auto", hosts=("estimate",), estimand=estimand, scope=scope)

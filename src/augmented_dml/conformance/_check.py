@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from augmented_dml.conformance import _default
+from augmented_dml.conformance import _default, _did
 from augmented_dml.conformance._cases import Case, Route
 from augmented_dml.conformance._setup import Numbers
 
@@ -38,15 +38,17 @@ class Comparison:
 
 
 def compare(case: Case, host: Route) -> Comparison:
-    """Run a case through a host's adapter or ``"estimate"``, and through the reference.
+    """Run a case through a host's adapter, ``"estimate"`` or ``"did"``, and through the reference.
 
     Parameters
     ----------
     case : Case
         A row of ``CASES``, or one of your own.
-    host : {"doubleml", "econml", "estimate"}
+    host : {"doubleml", "econml", "estimate", "did"}
         One of the case's ``hosts``.
     """
+    if host == "did":
+        return Comparison(*_did.both(case))
     if case.g == "auto":
         return Comparison(*_default.both(case))
     driver = importlib.import_module(f"augmented_dml.conformance._{host}")

@@ -10,6 +10,7 @@ from augmented_dml._estimands.means import AverageFit
 from augmented_dml._estimands.smoothed import SmoothedFit
 from augmented_dml._estimate.entry import estimate
 from augmented_dml._learning.arms import SmoothedArms
+from augmented_dml._learning.chances import SearchedChances
 from augmented_dml.conformance._cases import Case
 from augmented_dml.conformance._setup import Numbers
 
@@ -39,12 +40,15 @@ def both(case: Case) -> tuple[Numbers, Numbers]:
     else:
         assert isinstance(fit, AverageFit)
         assert isinstance(fit.stage, SmoothedArms)
+        chances = fit.stage.chances
+        assert isinstance(chances, SearchedChances)
         arms, *of_halves = (
-            (each.under(0 * t)[:, 2:], each.under(1 + 0 * t)[:, 2:])
-            for each in fit.stage.of_outcome
+            tuple((ridge.table[:] * serves)[:, 2:] for serves in ridge.serves)
+            for ridge in map(fit.stage.ridge, range(3))
         )
         given |= {"estimand": case.estimand, "scope": case.scope, "halves": of_halves}
-        of_t = fit.stage.logistic.design[:][:, 1:] / np.sqrt(fit.stage.logistic.penalty)
+        (logistic,) = chances.logistics
+        of_t = logistic.design[:][:, 1:] / np.sqrt(logistic.penalty)
         expected = reference.smoothed_average(y, t, of_t, arms, **given)
     actual = Numbers(result.coef.to_numpy(), result.se.to_numpy())
     return actual, Numbers(np.array([expected.theta]), np.array([expected.se]))

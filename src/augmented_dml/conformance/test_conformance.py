@@ -12,7 +12,7 @@ from augmented_dml.conformance._cases import Route
     [pytest.param(host, case, id=f"{host}: {case.id}") for case in CASES for host in case.hosts],
 )
 def test_adapter_matches_reference(host: Route, case: Case) -> None:
-    if host != "estimate" and not is_installed(host):
+    if host not in ("estimate", "did") and not is_installed(host):
         pytest.skip(f"{host} is not installed")
     comparison = compare(case, host)
     assert comparison.error <= TOLERANCE, comparison

@@ -9,7 +9,6 @@ from augmented_dml._core.averages import LOCAL, NAMES
 from augmented_dml._core.data import cluster_codes
 from augmented_dml._core.instruments import WEAK
 from augmented_dml._core.variance import covariance
-from augmented_dml._learning.foreign.estimators import describe
 from augmented_dml.doubleml import _host
 from augmented_dml.doubleml._as_fitted import data_as_fitted
 from augmented_dml.doubleml._base import Augmented
@@ -22,10 +21,7 @@ def column(fit: Any) -> Column:
     _host.check_fitted(fit)
     run = fit._runs[0, 0] if isinstance(fit, Augmented) else None
     data = run.data_object if run else data_as_fitted(fit)
-    kinds = {
-        name: "given predictions" if _host.is_placeholder(learner) else describe(learner)
-        for name, learner in fit.learner.items()
-    }
+    kinds = {name: _host.learner_in_words(learner) for name, learner in fit.learner.items()}
     learners = kinds.get("ml_g", kinds.get("ml_l", "")), kinds.get("ml_m", "")
     if run and run.specification and run.members:
         learners = run.specification.roles.described

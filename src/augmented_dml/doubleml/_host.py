@@ -22,6 +22,8 @@ from sklearn.utils import check_array
 from augmented_dml._core.absorption import Factors, absorb, largest
 from augmented_dml._core.controls import Layout
 from augmented_dml._core.data import Array, Data, cluster_codes
+from augmented_dml._core.effects import Effects
+from augmented_dml._learning.foreign.estimators import describe
 from augmented_dml._tables.beside import read_factors
 from augmented_dml.errors import InputError
 
@@ -128,6 +130,24 @@ def instruments_in_turn(data: Any) -> bool:
 def is_placeholder(estimator: Any) -> bool:
     """Whether this is one of the dummies that stand in for external predictions."""
     return isinstance(estimator, DMLDummyRegressor | DMLDummyClassifier)
+
+
+def learner_in_words(estimator: Any) -> str:
+    """What a report calls it."""
+    return "given predictions" if is_placeholder(estimator) else describe(estimator)
+
+
+def cell_learners(model: Any) -> tuple[Any, Any]:
+    """Those of the outcome and of any chances, in a model that has one for each cell or arm."""
+    return model._learner["ml_g"], model._learner["ml_m"]
+
+
+def nearest_repetition(framework: Any) -> tuple[tuple[float, float], Effects, int]:
+    """One estimate and its error; then the repetition closest to it, and its number."""
+    rep = int(np.argmin(np.abs(framework.all_thetas[0] - framework.thetas[0])))
+    influence = -framework.scaled_psi[:, :1, rep] / len(framework.scaled_psi)
+    own = Effects.of(framework.all_thetas[:1, rep], influence, None)
+    return (float(framework.thetas[0]), float(framework.ses[0])), own, rep
 
 
 @contextmanager

@@ -85,6 +85,7 @@ def _read_treatment(model: Any, j: int, seed: int, n_jobs: int | None) -> Analys
         ],
         notes=notes,
         instruments=table.z_cols or (),
+        panel={k: table.data[k].to_numpy() for k in intended.fixed_effects if k in table.data},
     )
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from augmented_dml._core.averages import Arms, Estimand
 from augmented_dml._estimands.analysis import AverageAnalysis
 from augmented_dml._learning.foreign.arms import CrossFittedArms
-from augmented_dml._learning.foreign.estimators import describe
 from augmented_dml._learning.foreign.learners import OutOfFold
 from augmented_dml.doubleml import _host
 from augmented_dml.doubleml._as_fitted import unchanged_data
@@ -30,19 +29,16 @@ def read_irm(fit: Any) -> AverageAnalysis:
     stored = [fit.predictions[name][:, rep, 0] for name in ("ml_m", "ml_g0", "ml_g1")]
     m, h0, h1 = ([OutOfFold(values[:, None])] for values in stored)
     estimand: Estimand = "att" if fit.score == "ATTE" else "ate"
-    of_y, of_t = (
-        "given predictions" if _host.is_placeholder(learner) else describe(learner)
-        for learner in (fit.learner["ml_g"], fit.learner["ml_m"])
-    )
+    of_y, of_t = (_host.learner_in_words(fit.learner[name]) for name in ("ml_g", "ml_m"))
     nearest = f"Of {fit.n_rep} splits, the one nearest the reported median is audited."
     return AverageAnalysis(
         origin="DoubleML",
         estimator=type(fit).__name__,
         outcome=str(table.y_col),
         treatment=str(table.d_cols[0]),
-        models=CrossFittedArms(data, estimand, m, h0, h1, fit.smpls[rep]),
+        models=CrossFittedArms.of(data, estimand, m, [h0, h1], fit.smpls[rep]),
         scope="population",
-        arms=Arms(*stored),
+        arms=Arms.of_two(*stored),
         theta=float(fit.all_coef[0, rep]),
         influence=-fit.psi[:, rep, 0] / fit.psi_deriv[:, rep, 0].sum(),
         reported=(float(fit.coef[0]), float(fit.se[0])),

@@ -67,6 +67,7 @@ def _read_treatment(model: Any, j: int, n_jobs: int | None) -> Analysis:
         reported=(float(model.coef[j]), float(model.se[j])),
         intended=_host.read_absorbed(panel, None, {}),
         is_transformed=True,
+        panel={str(name): panel.data[name].to_numpy() for name in keys},
         repetitions=model.all_coef[j].tolist(),
         notes=["The challenger absorbs the units, and learns from the controls as they are."],
     )

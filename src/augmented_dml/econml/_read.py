@@ -18,7 +18,7 @@ from augmented_dml._estimands.specification import Specification
 from augmented_dml._learning.foreign.estimators import seeded, unset_seeds
 from augmented_dml._learning.foreign.folds import unpack_folds
 from augmented_dml._learning.foreign.learners import Learner, Learners, OutOfFold
-from augmented_dml._tables.beside import read_factors
+from augmented_dml._tables.beside import read_factors, read_labels
 from augmented_dml.econml import _host
 from augmented_dml.econml._base import Augmented
 from augmented_dml.econml._inputs import Controls, fingerprint
@@ -72,6 +72,7 @@ def read_linear_dml(
             ignores_clusters=not (ours and fit._record.clusters),
             unseeded=[] if is_seeded else _unseeded(fit, ours=ours),
             notes=notes,
+            panel=read_labels(given.get("fixed_effects"), len(read.data.y)),
             instruments=[]
             if read.data.z is None
             else [f"Z{c}" for c in range(read.data.z.shape[1])],

@@ -11,6 +11,7 @@ from augmented_dml.reference._algebra import Estimate
 from augmented_dml.reference._averages import aipw, att, average
 from augmented_dml.reference._crossfit import Fit as Fit
 from augmented_dml.reference._crossfit import OnFeatures, cross_fit, cross_fit_within, within
+from augmented_dml.reference._differences import group_time
 from augmented_dml.reference._dml import CrossFit, dml, g_mode
 from augmented_dml.reference._formulas import (
     BiasTerms,
@@ -42,6 +43,7 @@ __all__ = [
     "dml",
     "fwl",
     "g_mode",
+    "group_time",
     "instrumental",
     "robinson",
     "smoothed",

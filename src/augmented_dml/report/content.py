@@ -106,6 +106,7 @@ def sections(
 
 def _setup(effect: EffectAudit, seed: int, versions: dict[str, str], *, detail: bool) -> Section:
     setup = effect.setup
+    folds = f", in {setup.folds} folds" if setup.folds else ""
     rows: list[tuple[str, ...]] = [
         (
             "Reported (standard error)",
@@ -119,7 +120,7 @@ def _setup(effect: EffectAudit, seed: int, versions: dict[str, str], *, detail: 
         ("Estimand", setup.estimand),
         (f"{effect.models[0].model.capitalize()} learner", setup.treatment_learner),
         ("Outcome learner", setup.outcome_learner),
-        ("Rows", f"{setup.rows:,}{', weighted' if setup.weighted else ''}, in {setup.folds} folds"),
+        ("Rows", f"{setup.rows:,}{', weighted' if setup.weighted else ''}{folds}"),
         ("Clusters", " by ".join(f"{count:,}" for count in setup.clusters) or "none"),
         ("Fixed effects", ", ".join(setup.fixed_effects)),
         ("Controls", "" if setup.columns else ", ".join(setup.controls)),
@@ -130,12 +131,16 @@ def _setup(effect: EffectAudit, seed: int, versions: dict[str, str], *, detail: 
 
 
 def _averages(effect: EffectAudit) -> Section:
+    rows = [_measure(effect, average) for average in effect.averages]
+    if len(rows) == 1:
+        caption = "The default of did, which never sets units against those treated before them."
+        return Section("Under staggered adoption", caption, ("", "Estimate (standard error)"), rows)
     return Section(
         "Three averages of the effect",
         "Each is the challenger's. The weighted one counts most the rows with even chances of "
         "treatment.",
         ("", "Estimate (standard error)"),
-        [_measure(effect, average) for average in effect.averages],
+        rows,
     )
 
 

@@ -1,19 +1,19 @@
-"""The cross-fitted models of an average effect: the propensity, and each arm's outcome."""
+"""The arms' outcomes, cross-fitted."""
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 import numpy as np
 from sklearn.dummy import DummyRegressor
 
-from augmented_dml._core.averages import AIPW, Arms, Estimand
+from augmented_dml._core.averages import AIPW, Arms, Estimand, beside
 from augmented_dml._core.data import Array, Data
-from augmented_dml._core.identification import check_data, check_treatment_model
 from augmented_dml._core.members import PoolMember
-from augmented_dml._core.overlap import bounded, calibrated
-from augmented_dml._learning.foreign.both_arms import Joint, on_both_arms
+from augmented_dml._learning.chances import Chances
+from augmented_dml._learning.foreign.both_arms import Joint, on_all_arms
+from augmented_dml._learning.foreign.chances import StackedChances
 from augmented_dml._learning.foreign.crossfit import CrossFitter
 from augmented_dml._learning.foreign.first_stage import NO_HALVES
 from augmented_dml._learning.foreign.folds import Folds, halved
@@ -26,7 +26,6 @@ from augmented_dml._learning.foreign.learners import (
     in_library,
 )
 from augmented_dml._learning.foreign.members import stacked_members
-from augmented_dml._learning.foreign.named import logistic
 from augmented_dml._learning.foreign.sandwich import carried, design, is_parametric
 from augmented_dml._learning.foreign.stacking import Stack
 from augmented_dml._learning.foreign.twins import regressor_twin
@@ -37,61 +36,64 @@ _FEWEST = 3
 
 @dataclass(frozen=True)
 class CrossFittedArms:
-    """Stacks of the candidates ``m`` for the propensity, and ``h0`` and ``h1`` for the outcomes."""
+    """A stack of each arm's candidates, ``h[k]``, for its outcome."""
 
     data: Data
-    estimand: Estimand
-    m: Sequence[Source]
-    h0: Sequence[Source]
-    h1: Sequence[Source]
+    chances: Chances
+    h: Sequence[Sequence[Source]]
     folds: Folds
     seed: int = 0
     n_jobs: int | None = None
 
+    @classmethod
+    def of(
+        cls,
+        data: Data,
+        estimand: Estimand,
+        m: Sequence[Source],
+        h: Sequence[Sequence[Source]],
+        folds: Folds,
+        seed: int = 0,
+        n_jobs: int | None = None,
+    ) -> "CrossFittedArms":
+        """With the chances that the data have, or else with a stack of the candidates ``m``."""
+        chances = Chances(data, estimand)
+        if data.chances is None:
+            chances = StackedChances(data, estimand, m, folds, n_jobs)
+        return cls(data, chances, h, folds, seed, n_jobs)
+
+    def on(self, y: Array) -> "CrossFittedArms":
+        """For another outcome."""
+        return replace(self, data=self.data.on(y))
+
     @cached_property
-    def roles(self) -> Learners:
-        """The library fits chances on their own scale, so a logistic regression joins it."""
-        extra = [logistic("logistic regression", penalised=True)] if has_library(self.m) else []
-        return Learners.competing([*self.m, *extra], (), self.h0)
+    def _roles(self) -> Learners:
+        m = self.chances.candidates if isinstance(self.chances, StackedChances) else []
+        return Learners.competing(m, (), self.h[0])
 
     @property
     def described(self) -> tuple[str, str]:
         """The outcome model and the treatment model, in a few words."""
-        return self.roles.described
+        of_y, of_t = self._roles.described
+        return of_y, of_t if self._roles.m else self.chances.described
 
     @cached_property
-    def _of_t(self) -> Stack:
-        data = self.data
-        check_data(data)
-        fitter = CrossFitter(data, self.folds, n_jobs=self.n_jobs, keep_models=True)
-        stack = Stack.of(fitter, self.roles.m, data.t[:, 0], data.w)
-        check_treatment_model(data, stack.values[:, None])
-        return stack
-
-    @property
-    def score(self) -> Array:
-        """The treatment as its learners predict it."""
-        return self._of_t.values
-
-    @cached_property
-    def propensity(self) -> Array:
-        """The same, calibrated."""
-        return _calibrated(self._of_t)
+    def _fitter(self) -> CrossFitter:
+        return CrossFitter(self.data, self.folds, n_jobs=self.n_jobs, keep_models=True)
 
     @cached_property
     def _of_y(self) -> list[Stack]:
         """Each arm that the estimand needs. Errors count where it needs them."""
-        fitter, data, t = self._of_t.fitter, self.data, self.data.t[:, 0]
-        given, need = [self.h0, self.h1], np.ones(len(t))
-        if self.estimand == "att":
-            given, need = [self.h0], self.propensity.clip(0, 1) + 1e-6
-        joint = on_both_arms(fitter, in_library(self.h0) if has_library(self.h0) else [])
+        data, given, need = self.data, self.h, np.ones(len(self.data.y))
+        if self.chances.estimand == "att":
+            given, need = given[:1], self.chances.values[1] + 1e-6
+        joint = on_all_arms(self._fitter, in_library(given[0]) if has_library(given[0]) else [])
         return [
             Stack.of(
-                _in_arm(fitter, arm),
-                [*_able(own, data.y[t == arm]), *joint[arm]],
+                _in_arm(self._fitter, arm),
+                [*_able(own, data.y[data.arm == arm]), *joint[arm]],
                 data.y,
-                data.w * (t == arm) * need,
+                data.w * data.arms[arm] * need,
             )
             for arm, own in enumerate(given)
         ]
@@ -99,9 +101,8 @@ class CrossFittedArms:
     @cached_property
     def arms(self) -> Arms:
         """The predictions."""
-        h0, e = self._of_y[0].values, bounded(self.estimand, self.data, self.propensity)
-        h1 = h0 + self._effect_on_the_treated() if self.estimand == "att" else self._of_y[1].values
-        return Arms(e, h0, h1)
+        e, h = self.chances.bounded, [stack.values for stack in self._of_y]
+        return Arms(e, np.array(h if len(h) > 1 else [*h, h[0] + self._effect_on_the_treated()]))
 
     def _effect_on_the_treated(self) -> Array:
         """It is usually simpler than their outcome. The estimate itself does not depend on it."""
@@ -111,30 +112,27 @@ class CrossFittedArms:
         members: list[Source] = [*own, *joint]
         gap = data.y - untreated.values
         try:
-            return Stack.of(_in_arm(self._of_t.fitter, 1), members, gap, data.w * t).values
+            return Stack.of(_in_arm(self._fitter, 1), members, gap, data.w * t).values
         # The same learners took the untreated, so the treated are too few to show more than this.
         except ValueError:
             return np.full(len(t), np.average(gap, weights=data.w * t))
 
     @property
     def linear_in(self) -> Array | None:
-        """The features of the untreated's leading model, if that is parametric."""
+        """The features of the baseline's leading model, if that is parametric."""
         stack = self._of_y[0]
         models = stack.fits[int(stack.shares.argmax())].models
         return (
             design(models[0][0], self.data)[0] if is_parametric(stack.leader) and models else None
         )
 
-    def carried(self, aipw: AIPW) -> tuple[Array, Array]:
-        """Each row's influence on either arm's mean, through the parametric models."""
-        totals = [np.zeros_like(mean.slopes) for mean in aipw.means]
-        for total, stack, mean in zip(totals, self._of_y, aipw.means, strict=False):
-            total += carried(stack, mean.slopes)
-        if _is_taken_as_it_is(self._of_t):
-            is_free = (aipw.arms.e == self.score)[:, None]
-            for total, slopes in zip(totals, aipw.by_propensity, strict=True):
-                total += carried(self._of_t, slopes * is_free)
-        return totals[0], totals[1]
+    def carried(self, aipw: AIPW) -> Array:
+        """Each row's influence on the arms' means, through the parametric models."""
+        slopes = np.hsplit(aipw.slopes, len(self.h))
+        own = [carried(*pair) for pair in zip(self._of_y, slopes, strict=False)]
+        return beside([*own, *(0 * rest for rest in slopes[len(own) :])]) + self.chances.carried(
+            aipw
+        )
 
     def learning_curve(self) -> list[Arms]:
         """A pool's leading members alone, on their training folds and then on each half."""
@@ -147,7 +145,7 @@ class CrossFittedArms:
 
     @cached_property
     def _curve(self) -> tuple[list[Arms], list[str]]:
-        if not self.roles.treatment_pool:
+        if not self._roles.treatment_pool:
             return [], []
         whole = self._leaders()
         try:
@@ -164,32 +162,25 @@ class CrossFittedArms:
         Refitted chances are mostly noise. They are needed only beside outcome models other than
         the library, whose errors may not fall with their rows at all.
         """
-        data, m = self.data, self._of_t
-        fitter = m.fitter if folds is None else m.fitter.on(folds)
-        h, refitted = [], cache(partial(on_both_arms, fitter))
+        fitter, chances = self._fitter if folds is None else self._fitter.on(folds), self.chances
+        h, refitted = [], cache(partial(on_all_arms, fitter))
         for arm, stack in enumerate(self._of_y):
             own, leader = stack.fitter if folds is None else _in_arm(fitter, arm), stack.leader
             if folds is not None and isinstance(leader, Joint):
                 (leader,) = refitted((leader.learner,))[arm]
-            h.append(own.predict((leader, data.y))[0].values[:, 0])
-        e = self.propensity if has_library(self.h0) else _calibrated(m.alone_on(fitter))
-        return Arms(bounded(self.estimand, data, e), h[0], h[-1])
+            h.append(own.predict((leader, self.data.y))[0].values[:, 0])
+        if isinstance(chances, StackedChances) and not has_library(self.h[0]):
+            chances = chances.leaders_on(folds)
+        return Arms(chances.bounded, np.array(h if len(h) > 1 else h * 2))
 
     @property
     def members(self) -> Sequence[PoolMember]:
         """What each member of a pool did."""
-        if not self.roles.treatment_pool:
+        roles, chances = self._roles, self.chances
+        if max(len(roles.g), len(roles.m)) < 2:
             return ()
-        return stacked_members([*self.roles.g, *self.roles.m], self._of_t, self._of_y[0])
-
-
-def _is_taken_as_it_is(m: Stack) -> bool:
-    return len(m.members) == 1 and is_parametric(m.members[0])
-
-
-def _calibrated(m: Stack) -> Array:
-    """A lone parametric model may be right, which calibrating it could only spoil."""
-    return m.values if _is_taken_as_it_is(m) else calibrated(m.fitter.data, m.values)
+        of_t = chances.stacks[0] if isinstance(chances, StackedChances) else None
+        return stacked_members([*roles.g, *roles.m], of_t, self._of_y[0])
 
 
 def _able(members: Sequence[Source], y: Array) -> list[Source]:
@@ -199,11 +190,10 @@ def _able(members: Sequence[Source], y: Array) -> list[Source]:
 
 def _in_arm(fitter: CrossFitter, arm: int) -> CrossFitter:
     """A cross-fitter that trains on one arm and is judged on it, and predicts every row."""
-    inside = fitter.data.t[:, 0] == arm
-    own = [(train[inside[train]], test) for train, test in fitter.folds]
-    if min(len(train) for train, _ in own) < _FEWEST:
+    own = fitter.among(fitter.data.arm == arm)
+    if min(len(train) for train, _ in own.folds) < _FEWEST:
         raise InputError(
-            f"A training fold has fewer than {_FEWEST} {('untreated', 'treated')[arm]} rows. An "
+            f"A training fold has fewer than {_FEWEST} {fitter.data.arm_names[arm]} rows. An "
             "average effect needs more of them, in more clusters."
         )
-    return CrossFitter(fitter.data, own, n_jobs=fitter.n_jobs, keep_models=True, judged=inside)
+    return own

@@ -29,24 +29,24 @@ class Joint(OutOfFold):
         return replace(self.learner, name=f"{self.learner.name}, on both arms").label
 
 
-def on_both_arms(
-    fitter: CrossFitter, learners: Sequence[Learner]
-) -> tuple[Sequence[Source], Sequence[Source]]:
-    """The untreated's outcome and the treated's, from each of the library's learners given."""
-    arms: tuple[list[Joint], list[Joint]] = [], []
+def on_all_arms(fitter: CrossFitter, learners: Sequence[Learner]) -> list[list[Source]]:
+    """Each arm's outcome, from each of the library's learners given."""
+    data = fitter.data
+    arms: list[list[Source]] = [[] for _ in data.arms]
     if not learners:
         return arms
-    data, x = fitter.data, fitter.data.matrix
+    x = data.matrix
     widened = replace(data, x=_beside(x, data.t), layout=None)
     joint = CrossFitter(widened, fitter.folds, n_jobs=fitter.n_jobs)
     fits = joint.predict(*((learner, data.y) for learner in learners))
     for learner, fit in zip(learners, fits, strict=True):
-        other = np.empty(data.t.shape)
+        h = np.empty((len(arms), len(data.y), 1))
         for index, (_, test) in enumerate(fitter.folds):
-            other[test, 0] = fit.fold(index)[0].predict(_beside(x[test], 1 - data.t[test]))
-        h0, h1 = (np.where(data.t == arm, fit.values, other) for arm in (0, 1))
-        for found, values in zip(arms, (h0, h1), strict=True):
-            found.append(Joint(values, learner=learner, effect=h1 - h0))
+            for arm, t in enumerate(np.eye(len(arms))[:, 1:]):
+                under = _beside(x[test], np.tile(t, (len(test), 1)))
+                h[arm, test, 0] = fit.fold(index)[0].predict(under)
+        for found, values in zip(arms, h, strict=True):
+            found.append(Joint(values, learner=learner, effect=h[1] - h[0]))
     return arms
 
 

@@ -92,6 +92,11 @@ class CrossFitter:
         """A cross-fitter for other folds, which keeps no user's models."""
         return CrossFitter(self.data, folds, n_jobs=self.n_jobs)
 
+    def among(self, inside: Any) -> "CrossFitter":
+        """A cross-fitter that trains and is judged on some rows alone, and predicts every row."""
+        folds = [(train[inside[train]], test) for train, test in self.folds]
+        return CrossFitter(self.data, folds, n_jobs=self.n_jobs, keep_models=True, judged=inside)
+
     def ability(self, learner: Learner) -> Ability:
         """Whether the learner can learn g."""
         if learner.is_ours or learner.linear:

@@ -28,12 +28,12 @@ def members(
     return found
 
 
-def stacked_members(everyone: Sequence[Source], m: Stack, g: Stack) -> list[PoolMember]:
-    """Every member of an average effect's pool, with the untreated's outcome as g."""
+def stacked_members(everyone: Sequence[Source], m: Stack | None, g: Stack) -> list[PoolMember]:
+    """Every member of an average effect's pool, with the baseline's outcome as g."""
     found = []
     for member in distinct([*everyone, *g.members]):
-        (of_t, in_m), (of_y, in_g) = m.standing(member), g.standing(member)
-        leads = {"m": in_m == m.shares.max(), "g": in_g == g.shares.max()}
+        (of_t, in_m), (of_y, in_g) = m.standing(member) if m else (np.nan, 0), g.standing(member)
+        leads = {"m": m and in_m == m.shares.max(), "g": in_g == g.shares.max()}
         won = " and ".join(role for role, does in leads.items() if does)
         role = f"best for {won}" if won else "stacked" if in_m or in_g else "dropped"
         found.append(PoolMember(_label(member), of_t, of_y, role))

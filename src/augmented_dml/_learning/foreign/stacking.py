@@ -50,10 +50,6 @@ class Stack:
                 return float(np.sqrt(self.fitter.loss(self.target, fit.values))), float(share)
         return np.nan, 0.0
 
-    def alone_on(self, fitter: CrossFitter) -> "Stack":
-        """The leader alone, fitted by another cross-fitter."""
-        return Stack.of(fitter, [self.leader], self.target, np.ones(len(self.target)))
-
 
 def convex_shares(errors: Array) -> Array:
     """The a ≥ 0 with Σa = 1 that minimises |errors·a|².
