@@ -74,13 +74,14 @@ def heavy_tailed(rng, u):
 KINDS = smooth, jumping, oblique, local, periodic, heavy_tailed
 
 
-def random_design(seed: int) -> Sample:
+def random_design(seed: int, rows: int | None = None) -> Sample:
     """300 to 5,000 rows and 3 to 20 controls. m and g weight a line and one to four other parts.
 
     Most parts are in both surfaces, with the same sign, so that errors in them add up to a bias.
     """
     rng = np.random.default_rng([seed, 2027])
     n = round(np.exp(rng.uniform(np.log(300), np.log(5000))))
+    n = rows or n
     p, shared = rng.choice([3, 4, 5, 6, 8, 10, 15, 20]), rng.uniform(0, 0.4)
     latent = shared**0.5 * rng.normal(size=(n, 1)) + (1 - shared) ** 0.5 * rng.normal(size=(n, p))
     margins = rng.choice([*MARGINS], p, p=[chance for chance, _ in MARGINS.values()])

@@ -164,14 +164,13 @@ def test_the_adapters_warn_of_negative_weights(host):
 @pytest.mark.parametrize("arms", [["a", "b", "c"], pd.Categorical([1, 2, 3])])
 def test_categories_are_no_dose(route, arms):
     data = simple().assign(t=pd.Series(arms).take(np.arange(400) % 3).array)
-    with pytest.raises(InputError, match="arms and no dose"):
+    with pytest.raises(InputError, match=r"arms and no dose|has the arms"):
         route(data, controls="x")
 
 
 def test_dummies_that_exclude_each_other_are_arms():
     data = simple().assign(a=np.arange(400) % 3 == 1, b=np.arange(400) % 3 == 2)
-    with pytest.raises(InputError, match="exclude each other"):
-        linear(data, treatment=["a", "b"], controls="x")
+    assert "a or b rather than none" in linear(data, treatment=["a", "b"], controls="x").estimand
     with pytest.raises(InputError, match="exclude each other"):
         ROUTES["audit"](data.eval("a = a + 1"), treatment=["a", "b"], controls="x")
 

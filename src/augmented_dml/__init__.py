@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from augmented_dml._estimate.overlap import Overlap
     from augmented_dml._estimate.result import Estimate
     from augmented_dml._fits import table
+    from augmented_dml._result import Result
     from augmented_dml._tables.arrays import read_arrays
     from augmented_dml.report.journal import Table
 
@@ -26,6 +27,7 @@ __all__ = [
     "DiD",
     "Estimate",
     "Overlap",
+    "Result",
     "Table",
     "__version__",
     "audit",
@@ -42,6 +44,7 @@ _HOMES = {
     "DiD": "_did.result",
     "Estimate": "_estimate.result",
     "Overlap": "_estimate.overlap",
+    "Result": "_result",
     "Table": "report.journal",
     "did": "_did.entry",
     "estimate": "_estimate.entry",

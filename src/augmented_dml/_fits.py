@@ -7,12 +7,22 @@ from typing import Any
 from augmented_dml._did.analysis import StaggeredAnalysis, read_did
 from augmented_dml._did.result import DiD
 from augmented_dml._estimands.analysis import Analysis, AverageAnalysis
+from augmented_dml._estimate.analyses import analyses
 from augmented_dml._estimate.result import Estimate
+from augmented_dml._result import Result
 from augmented_dml.errors import InputError
 from augmented_dml.report.column import Column
 from augmented_dml.report.journal import Table
 
-_DOUBLEML = {"DoubleMLPLR", "DoubleMLPLPR", "DoubleMLIRM", "DoubleMLPLIV", "DoubleMLDIDMulti"}
+_DOUBLEML = {
+    "DoubleMLPLR",
+    "DoubleMLPLPR",
+    "DoubleMLIRM",
+    "DoubleMLPLIV",
+    "DoubleMLDIDMulti",
+    "DoubleMLAPOS",
+    "DoubleMLIIVM",
+}
 _ECONML = {"LinearDML", "OrthoIV"}
 
 Audited = Analysis | AverageAnalysis | StaggeredAnalysis
@@ -25,6 +35,8 @@ def _ancestors(fit: Any) -> set[str]:
 def read_fit(fit: Any, data: dict[str, Any], *, seed: int, n_jobs: int | None) -> Sequence[Audited]:
     """One analysis for each of the fit's treatments and outcomes."""
     given = {name: values for name, values in data.items() if values is not None}
+    if "DoubleMLDIDAggregation" in _ancestors(fit) or type(fit) is Result:
+        raise InputError("This result has no models. Audit the fit that it was derived from.")
     if _ECONML & _ancestors(fit):
         from augmented_dml.econml._read import read_linear_dml
 
@@ -40,16 +52,20 @@ def read_fit(fit: Any, data: dict[str, Any], *, seed: int, n_jobs: int | None) -
             f"This fit holds its own data and clusters, so leave out {', '.join(given)}."
         )
     if isinstance(fit, Estimate):
-        return fit._analyses(n_jobs)
+        return analyses(fit._fits, n_jobs)
     if isinstance(fit, DiD):
         return [read_did(fit, n_jobs)]
     from augmented_dml.doubleml._read import read_plr
     from augmented_dml.doubleml._read_did import read_did_multi
-    from augmented_dml.doubleml._read_irm import read_irm
+    from augmented_dml.doubleml._read_irm import read_apos, read_iivm, read_irm
     from augmented_dml.doubleml._read_panel import read_plpr
 
     if "DoubleMLDIDMulti" in _ancestors(fit):
         return [read_did_multi(fit)]
+    if "DoubleMLAPOS" in _ancestors(fit):
+        return read_apos(fit)
+    if "DoubleMLIIVM" in _ancestors(fit):
+        return [read_iivm(fit)]
     if "DoubleMLIRM" in _ancestors(fit):
         return [read_irm(fit)]
     if "DoubleMLPLPR" in _ancestors(fit):
@@ -89,12 +105,16 @@ def table(
 
 
 def _columns(fit: Any) -> list[Column]:
-    if isinstance(fit, Estimate | DiD):
-        return [fit._column()]
+    if isinstance(fit, Result):
+        return fit._columns()
     if {"DoubleMLDIDMulti", "DoubleMLDIDAggregation"} & _ancestors(fit):
         from augmented_dml.doubleml._read_did import cells_column, means_column
 
         return [cells_column(fit) if "DoubleMLDIDMulti" in _ancestors(fit) else means_column(fit)]
+    if "DoubleMLAPOS" in _ancestors(fit):
+        from augmented_dml.doubleml._column import levels_column
+
+        return [levels_column(fit)]
     if "DoubleML" in _ancestors(fit):
         from augmented_dml.doubleml._column import column
 
@@ -104,6 +124,6 @@ def _columns(fit: Any) -> list[Column]:
 
         return columns(fit)
     raise InputError(
-        "A table takes results of estimate, and fitted DoubleML, LinearDML or OrthoIV models, not "
-        f"{type(fit).__name__}."
+        "A table takes results of estimate and did, and fitted DoubleML, LinearDML or OrthoIV "
+        f"models, not {type(fit).__name__}."
     )

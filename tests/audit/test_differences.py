@@ -91,3 +91,26 @@ def test_fixed_effects_under_staggered_adoption_get_this_estimate_beside_them(ro
     right = run(data, model_y="auto", model_t="auto")
     assert beside.value == pytest.approx(right.coef["on"], abs=right.se["on"] / 5)
     assert "by differences in differences" in " ".join(report.summary().split())
+
+
+def test_a_long_panel_is_not_read_sideways():
+    unit, year = np.indices((12, 15)).reshape(2, -1)
+    on = (year > unit + 2) & (unit < 9)
+    y = on * (year - unit) + np.random.default_rng(0).normal(size=180)
+    data = pd.DataFrame({"y": y, "on": 1 * on, "unit": -unit, "year": year, "x": np.sin(unit)})
+    report = audit_frame(
+        data, outcome="y", treatment="on", controls="x", fixed_effects=["unit", "year"]
+    )
+    (beside,) = report.effects[0].averages
+    assert beside.name.endswith("each unit over year")
+    assert beside.value == pytest.approx((year - unit)[on].mean(), abs=0.7)
+
+
+def test_a_right_model_is_not_doubted_for_its_noise():
+    verdicts = {audit(host(panel(150, seed=s)), random_state=0).verdict for s in range(3)}
+    assert verdicts == {"no sensitivity found"}
+
+
+def test_some_of_the_hosts_cells_are_named():
+    result = reestimate(host(STRAIGHT, gt_combinations=[(3, 2, 3)]))
+    assert "event times 0 to 0, for those first treated in 3." in result.estimand

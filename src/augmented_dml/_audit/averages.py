@@ -7,14 +7,16 @@ import numpy as np
 
 from augmented_dml._audit import findings, stress
 from augmented_dml._audit.challenge import is_default
+from augmented_dml._audit.instruments import UNTESTABLE, weak_instruments
 from augmented_dml._audit.paired import Bout, Paired, duels
-from augmented_dml._core.averages import AIPW, NAMES, Arms, Estimand
+from augmented_dml._core.averages import AIPW, COMPLIERS, NAMES, Arms, Estimand
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.effects import Effects
 from augmented_dml._core.scores import ADML
 from augmented_dml._core.variance import clearly_beats
 from augmented_dml._estimands.analysis import AverageAnalysis
 from augmented_dml._estimands.coefficient import fit_model
+from augmented_dml._estimands.compliers import ComplierFit
 from augmented_dml._estimands.means import ArmModels, AverageFit, held_out_arms
 from augmented_dml._estimands.protocol import Fitted
 from augmented_dml._estimands.smoothed import SmoothedFit
@@ -34,32 +36,54 @@ class AverageChallenge:
     def __init__(
         self, analysis: AverageAnalysis, pool: list[Learner], seed: int, n_jobs: int | None
     ) -> None:
-        self.analysis, self.data, self.pool = analysis, analysis.data, pool
-        own, self.seed, self.n_jobs = analysis.models, seed, n_jobs
-        self.estimand = own.chances.estimand
-        stage: ArmModels
-        if is_default(pool):
-            stage = joined(SmoothedArms.of(self.data, self.estimand, seed, n_jobs), analysis.arms)
-        else:
-            m = own.chances.m if isinstance(own.chances, StackedChances) else ()
-            h = [distinct([*each, *(g for g in pool if not g.classifies)]) for each in own.h]
-            m = distinct([*m, *pool])
-            stage = CrossFittedArms.of(self.data, self.estimand, m, h, own.folds, seed, n_jobs)
-        self.challenger = AverageFit(analysis.scope, stage)
+        self.data, self.pool, self.seed, self.n_jobs = analysis.data, pool, seed, n_jobs
+        self.estimand = analysis.models.chances.estimand
+        self.average = AverageFit(analysis.scope, self._stage(analysis.models, analysis.arms))
+        self.challenger: AverageFit | ComplierFit = self.average
+        if analysis.take_up is not None:
+            take_up = AverageFit(analysis.scope, self._stage(*analysis.take_up, self.average.stage))
+            self.challenger = ComplierFit(self.average, take_up)
 
-    def paired(self) -> Paired:
-        """All that the record needs."""
-        analysis, data, fit = self.analysis, self.data, self.challenger
+    def _stage(self, own: CrossFittedArms, arms: Arms, other: ArmModels | None = None) -> ArmModels:
+        """With the chances of any ``other`` outcome's models."""
+        data, pool, options = own.data, self.pool, (self.seed, self.n_jobs)
+        if is_default(pool):
+            stage = SmoothedArms.of(data, self.estimand, *options)
+            if isinstance(other, SmoothedArms):
+                stage = replace(other, data=data, known=None)
+            return joined(stage, arms)
+        m = distinct([*(own.chances.m if isinstance(own.chances, StackedChances) else ()), *pool])
+        h = [distinct([*each, *(g for g in pool if not g.classifies)]) for each in own.h]
+        fitted = CrossFittedArms.of(data, self.estimand, m, h, own.folds, *options)
+        return replace(fitted, chances=other.chances) if other else fitted
+
+    def paired(self, analysis: AverageAnalysis) -> Paired:
+        """All that the record of one arm's effect needs."""
+        data, fit, found = self.data, self.average, self.challenger.diagnosis
+        contrast = np.eye(len(data.arms) - 1)[analysis.arm - 1]
+        is_plain = len(contrast) == 1 and found is None and data.chances is None
+        first, second = duels(
+            [
+                Bout(
+                    data,
+                    analysis.arms,
+                    held_out_arms(fit.stage),
+                    data.clusters,
+                    analysis.refittable,
+                )
+            ],
+            self.estimand,
+            analysis.arm,
+        )
         remedy = "Ask estimate for an estimand with overlap, or trim, and say whom it describes."
         overlap = findings.gaps(fit.gaps.worst, "Of those described", remedy)
         own = Effects.of(np.array([analysis.theta]), analysis.influence[:, None], data.clusters)
-        bout = Bout(data, analysis.arms, held_out_arms(fit.stage), data.clusters)
         return Paired(
             origin=analysis.origin,
             estimator=analysis.estimator,
             outcome=analysis.outcome,
             treatment=analysis.treatment,
-            estimand=NAMES[self.estimand],
+            estimand=COMPLIERS if found and self.estimand == "ate" else NAMES[self.estimand],
             learners=analysis.learners,
             rows=len(data.y),
             folds=len(analysis.models.folds),
@@ -67,22 +91,23 @@ class AverageChallenge:
             notes=analysis.notes,
             reported=Estimate(*analysis.reported),
             own=own,
-            other=fit.solution,
-            duels=duels([bout], self.estimand),
+            other=self.challenger.solution.along(contrast[None]),
+            duels=(replace(first, model="instrument") if found else first, second),
             checks=(
                 replace(overlap, message=fit.unidentified or overlap.message),
                 findings.influential_rows(analysis.influence),
+                *([weak_instruments(found, found.strength[0]), UNTESTABLE] if found else []),
             ),
-            cells=self._cells(),
+            cells=() if found else self._cells(analysis, contrast),
             members=fit.members,
             repetitions=analysis.repetitions,
-            averages=self.averages(),
+            averages=self.averages() if is_plain else (),
+            has_bounds=found is None,
         )
 
-    def _cells(self) -> tuple[Cell, ...]:
+    def _cells(self, analysis: AverageAnalysis, one: Array) -> tuple[Cell, ...]:
         """The estimate with either side's chances and either side's outcome models."""
-        analysis, one = self.analysis, np.ones(1)
-        own, other = analysis.arms, self.challenger.stage.arms.held_out
+        own, other = analysis.arms, self.average.stage.arms.held_out
 
         def mixed(e: Array, h: Array) -> tuple[float, float]:
             return AIPW(self.estimand, self.data, Arms(e, h)).solve().single(one)
@@ -100,7 +125,7 @@ class AverageChallenge:
         learners = Learners.competing(self.pool, (), regressors)
         plan = Specification(ADML, learners, self.challenger.folds, seed=self.seed)
         return (
-            three_averages(self.data, plan, self.pool, self.n_jobs, self.challenger)
+            three_averages(self.data, plan, self.pool, self.n_jobs, self.average)
             if regressors
             else ()
         )

@@ -1,5 +1,6 @@
 """The audit of a difference in differences, and of the fixed effects that stand in for one."""
 
+from contextlib import suppress
 from dataclasses import replace
 from itertools import permutations
 from typing import Any
@@ -11,20 +12,22 @@ from augmented_dml._audit import findings
 from augmented_dml._audit.averages import joined
 from augmented_dml._audit.challenge import is_default
 from augmented_dml._audit.paired import Bout, Paired, duels
-from augmented_dml._core.averages import NAMES
+from augmented_dml._audit.stress import attempt
 from augmented_dml._core.overlap import Gap
 from augmented_dml._did.analysis import StaggeredAnalysis
-from augmented_dml._did.entry import did
+from augmented_dml._did.plan import Plan
+from augmented_dml._did.reading import Study, read_study
 from augmented_dml._did.result import DiD
 from augmented_dml._estimands.analysis import Analysis
 from augmented_dml._estimands.differences import Comparison
 from augmented_dml._estimands.means import ArmModels, held_out_arms
 from augmented_dml._learning.arms import SmoothedArms
 from augmented_dml._learning.foreign.learners import Learner, has_library
+from augmented_dml._tables.names import names_a_time
+from augmented_dml._tables.options import Reading
+from augmented_dml._tables.roles import Roles
 from augmented_dml.errors import DeclinedError, InputError
-from augmented_dml.report.records import Estimate, Measure
-
-BY_DID = f"{NAMES['att']}, by differences in differences"
+from augmented_dml.report.records import BY_DID, Estimate, Measure
 
 
 class StaggeredChallenge:
@@ -45,11 +48,12 @@ class StaggeredChallenge:
         self.result = analysis.mean_of(DiD._of(plan, n_jobs, self._watch))
 
     def _watch(self, stage: ArmModels, comparison: Comparison) -> ArmModels:
-        if (own := self.analysis.arms(comparison)) is None:
+        if (predicted := self.analysis.arms(comparison)) is None:
             return stage
+        own, models = predicted
         stage = joined(stage, own) if isinstance(stage, SmoothedArms) else stage
         clusters = self.analysis.plan.study.adoption.clusters[comparison.blocks]
-        self.bouts.append(Bout(comparison.data, own, held_out_arms(stage), clusters))
+        self.bouts.append(Bout(comparison.data, own, held_out_arms(stage), clusters, models))
         self.gaps += stage.chances.gaps.worst
         return stage
 
@@ -65,7 +69,7 @@ class StaggeredChallenge:
             estimator=analysis.estimator,
             outcome=account.outcome,
             treatment=account.treatment,
-            estimand=NAMES["att"],
+            estimand=BY_DID,
             learners=analysis.learners,
             rows=account.rows,
             folds=analysis.folds,
@@ -84,34 +88,40 @@ class StaggeredChallenge:
 
 
 def by_differences(analysis: Analysis, seed: int, n_jobs: int | None) -> Measure | None:
-    """What ``did`` makes of a panel's data, with whichever fixed effect can serve as its time."""
-    data, reason = analysis.data, ""
-    if data.t.shape[1] > 1 or len(analysis.panel) < 2:
+    """What ``did`` makes of a panel; None unless the treatment is plainly adopted in time."""
+    studies = {}
+    for unit, time in permutations(analysis.panel, 2) if analysis.data.t.shape[1] == 1 else ():
+        with suppress(InputError):
+            studies[unit, time] = _study(analysis, unit, time)
+    # Units that are numbered in the order of their adoption could pass for periods.
+    pairs = [pair for pair in studies if len(studies) == 1 or names_a_time(pair[1])]
+    if len(pairs) != 1 or names_a_time(pairs[0][0]):
         return None
-    varying = (c for c in analysis.controls if c.name not in analysis.panel and np.ptp(c.values))
-    controls = {f"control {control.name}": control for control in varying}
-    table = pd.DataFrame({name: c.values for name, c in controls.items()}, range(len(data.y)))
-    table = table.assign(outcome=data.y, treatment=data.t[:, 0], weights=data.w)
+    study = studies[pairs[0]]
+
+    def effect() -> tuple[float, float]:
+        return DiD._of(Plan(study, False, 0, seed=seed), n_jobs)._effects.single(np.ones(1))
+
+    unit, time = pairs[0]
+    return attempt(f"{BY_DID}, following each {unit} over {time}", effect)
+
+
+def _study(analysis: Analysis, unit: str, time: str) -> Study:
+    """With those of the fit's clusters that units never leave, or else with the units."""
+    data, panel = analysis.data, analysis.panel
+    controls = [c for c in analysis.controls if c.name not in panel and np.ptp(c.values)]
+    columns: dict[str, Any] = {control.name: control.values for control in controls}
+    columns |= {analysis.outcome: data.y, analysis.treatment: data.t[:, 0], "(weight)": data.w}
+    table = pd.DataFrame(columns | {unit: panel[unit], time: panel[time]})
     ways = {
-        f"cluster {j}": way
+        f"(cluster {j})": way
         for j, way in enumerate(() if data.clusters is None else data.clusters.T)
+        if pd.Series(way).groupby(table[unit]).nunique().max() == 1
     }
-    options: dict[str, Any] = {name: name for name in ("outcome", "treatment", "weights")}
-    options |= {
-        "categorical": [name for name, c in controls.items() if c.levels],
-        "missing": "none",
-    }
-    options |= {"controls": [*controls], "cluster": [*ways], "fill_missing": True}
-    sizes = {name: pd.Series(labels).nunique() for name, labels in analysis.panel.items()}
-    for pair in permutations(sorted(sizes, key=lambda name: -sizes[name]), 2):
-        own = table.assign(**ways, unit=analysis.panel[pair[0]], time=analysis.panel[pair[1]])
-        role: dict[str, Any] = {
-            "group" if own.duplicated(["unit", "time"]).any() else "unit": "unit"
-        }
-        try:
-            result = did(own, **options | role, time="time", random_state=seed, n_jobs=n_jobs)
-        except InputError as error:
-            reason = reason or str(error)
-        else:
-            return Measure(BY_DID, float(result.coef.iloc[0]), float(result.se.iloc[0]))
-    return Measure(BY_DID, None, reason=reason)
+    names = analysis.outcome, analysis.treatment, [control.name for control in controls]
+    roles = Roles(*names, [*ways] or None, "(weight)", unit, extras={"time": time})
+    reading = Reading([c.name for c in controls if c.levels], fill_missing=True, missing="none")
+    is_panel = not table.duplicated([unit, time]).any()
+    return read_study(
+        table.assign(**ways), roles, reading, is_start=False, is_panel=is_panel, anticipation=0
+    )

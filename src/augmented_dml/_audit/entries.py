@@ -74,6 +74,7 @@ def audit_frame(
     cluster: Names | None = None,
     weights: str | None = None,
     fixed_effects: Names | None = None,
+    instruments: Names | None = None,
     model_y: LearnerName | Estimator = "linear",
     model_t: LearnerName | Estimator = "linear",
     challenger: Pool = "auto",
@@ -87,10 +88,10 @@ def audit_frame(
     Parameters
     ----------
     data : pandas or polars DataFrame, or the path of a file
-    outcome, treatment, controls, cluster, weights, fixed_effects, **reading
+    outcome, treatment, controls, cluster, weights, fixed_effects, instruments, **reading
         As in :func:`estimate`.
     model_y, model_t : {"linear", "lasso", "forest", "boosting"} or estimator
-        The learners under audit.
+        The learners under audit. ``model_t`` also predicts any instruments.
     challenger, tolerance, random_state, n_jobs
         As in :func:`audit`.
 
@@ -104,7 +105,7 @@ def audit_frame(
     'sensitive'
     """
     arguments = {"outcome": outcome, "treatment": treatment, "controls": controls}
-    arguments |= {"fixed_effects": fixed_effects}
+    arguments |= {"fixed_effects": fixed_effects, "instruments": instruments}
     arguments |= {"cluster": cluster, "weights": weights, "model_y": model_y, "model_t": model_t}
     return run_audit(
         Request.of(data, arguments | reading, challenger, random_state, n_jobs), tolerance

@@ -16,6 +16,7 @@ from augmented_dml.report.instruments import EXCLUSION, robust_set
 from augmented_dml.report.records import Cell, Finding
 
 DISAGREE = 0.01
+UNTESTABLE = findings.not_run("the exclusion restriction", f"The audit cannot test it. {EXCLUSION}")
 
 
 class InstrumentChallenge(Challenge):
@@ -62,7 +63,7 @@ class InstrumentChallenge(Challenge):
             findings.ignored_clusters(self),
             self._weak(),
             self._disagreement(),
-            findings.not_run("the exclusion restriction", f"The audit cannot test it. {EXCLUSION}"),
+            UNTESTABLE,
             findings.influential_rows(self.user.solution.influence @ self.analysis.contrast),
             findings.lost_effects(self),
         )
@@ -70,18 +71,7 @@ class InstrumentChallenge(Challenge):
     def _weak(self) -> Finding:
         """By the challenger's first stage, since a wrong model can make them look strong."""
         found, q = self._diagnosis, self.data.t.shape[1]
-        # JSON has no infinity, which a treatment that is its own instrument would give.
-        strength = min(float(found.strength.reshape(q, -1)[self.analysis.position].min()), 1e12)
-        robust = "" if found.moments is None else f" {robust_set(found.moments.confset(0.95))}"
-        return Finding(
-            "weak instruments",
-            strength < WEAK,
-            strength,
-            WEAK,
-            f"Given the controls, the first stage's robust F is {strength:.1f}, so the usual "
-            f"interval is unreliable, as is this audit's move.{robust}",
-            "Report the Anderson-Rubin set, which refit.robust_confset() gives.",
-        )
+        return weak_instruments(found, found.strength.reshape(q, -1)[self.analysis.position].min())
 
     def _disagreement(self) -> Finding:
         name, p = "the instruments disagree", self._diagnosis.agreement
@@ -97,3 +87,19 @@ class InstrumentChallenge(Challenge):
             "They give different effects. One is invalid, or they move different people.",
             "Estimate with each instrument alone, and report them all.",
         )
+
+
+def weak_instruments(found: Diagnosis, strength: float) -> Finding:
+    """The first stage's F, and the set that survives a small one."""
+    # JSON has no infinity, which a treatment that is its own instrument would give.
+    strength = min(float(strength), 1e12)
+    robust = "" if found.moments is None else f" {robust_set(found.moments.confset(0.95))}"
+    return Finding(
+        "weak instruments",
+        strength < WEAK,
+        strength,
+        WEAK,
+        f"Given the controls, the first stage's robust F is {strength:.1f}, so the usual "
+        f"interval is unreliable, as is this audit's move.{robust}",
+        "Report the Anderson-Rubin set, which refit.robust_confset() gives.",
+    )

@@ -1,6 +1,6 @@
 """An estimate that is made of arms' means, beside the challenger's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,11 +9,12 @@ import numpy as np
 from augmented_dml._audit.verdict import Duel
 from augmented_dml._core.averages import Arms, Estimand
 from augmented_dml._core.controls import Control, Layout
-from augmented_dml._core.data import Data, Indices, take
+from augmented_dml._core.data import Array, Data, Indices, take
 from augmented_dml._core.effects import Effects
 from augmented_dml._core.members import PoolMember
 from augmented_dml._core.variance import standard_error
 from augmented_dml._estimands.analysis import Origin, varying_controls
+from augmented_dml._estimands.means import ArmModels
 from augmented_dml.report.records import Cell, Estimate, Finding, Measure, Move
 
 
@@ -56,25 +57,43 @@ class Paired:
 
 
 class Bout(NamedTuple):
-    """The user's held-out predictions and the challenger's, and the rows' clusters."""
+    """The user's held-out predictions and the challenger's, and the rows' clusters.
+
+    ``models`` are the user's, if they can be fitted to another outcome.
+    """
 
     data: Data
     own: Arms
     other: Arms
     clusters: Indices | None
+    models: ArmModels | None
+
+    def denoised(self) -> Array:
+        """The user's h, fitted to the challenger's plus some noise and then less it, averaged."""
+        assert self.models is not None
+        left = self.other.residual(self.data)
+        noise = np.random.RandomState(0).choice([-1, 1], len(left)) * left
+        fits = (self.models.on(self.data.y - left + sign * noise) for sign in (1, -1))
+        return np.mean([fit.arms.held_out.h for fit in fits], axis=0)
 
 
 def duels(bouts: Sequence[Bout], estimand: Estimand, arm: int = 1) -> tuple[Duel, Duel]:
     """One arm's chances, then the outcome where the estimand needs its model, over all bouts."""
     data = _stacked(bouts)
-    sides = [b.own for b in bouts], [b.other for b in bouts]
-    of_t = (data.arms[arm] - np.concatenate([arms.e[arm] for arms in side]) for side in sides)
     rows = np.flatnonzero((data.arm == 0) | ((data.arm == arm) & (estimand == "ate")))
-    of_y = (data.y - data.in_own_arm(np.hstack([arms.h for arms in side])) for side in sides)
-    needed = take(data, rows)
+
+    def residual(h: Iterable[Array]) -> Array:
+        return (data.y - data.in_own_arm(np.hstack([*h])))[rows]
+
+    def denoised() -> Array | None:
+        return residual(map(Bout.denoised, bouts)) if all(b.models for b in bouts) else None
+
+    sides, needed = ([b.own for b in bouts], [b.other for b in bouts]), take(data, rows)
+    of_t = (data.arms[arm] - np.concatenate([arms.e[arm] for arms in side]) for side in sides)
+    own, other = (residual(arms.h for arms in side) for side in sides)
     return (
         Duel(data, varying_controls(data), "treatment", next(of_t), next(of_t)),
-        Duel(needed, varying_controls(needed), "outcome", next(of_y)[rows], next(of_y)[rows]),
+        Duel(needed, varying_controls(needed), "outcome", own, other, denoised),
     )
 
 

@@ -23,6 +23,7 @@ _NAMES = (
     "cluster",
     "weights",
     "fixed_effects",
+    "instruments",
     "categorical",
     "units",
 )

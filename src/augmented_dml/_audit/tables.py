@@ -1,6 +1,6 @@
 """The analysis of a table, by learners or by exported predictions."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -35,11 +35,13 @@ def table_analyses(
     named = {
         f.name: arguments.pop(f.name)
         for f in fields(Roles)
-        if f.name in arguments.keys() - {"by", "instruments"}
+        if f.name in arguments.keys() - {"by", "others", "blocks"}
     }
     columns = Columns(data, Roles(**named, extras=extras), Reading.of(arguments))
     if not columns.controls:
         raise InputError("There are no controls, so there are no models to audit. Name some.")
+    if columns.named.instruments and (extras or len(columns.named.treatments) > 1):
+        raise InputError("With instruments, audit one treatment, by its learners.")
     if extras and len(columns.named.treatments) > 1:
         raise InputError("Exported predictions belong to one treatment. Audit each in turn.")
     return [_analysis(columns, t, own, seed, n_jobs) for t in columns.named.treatments]
@@ -60,7 +62,8 @@ def _analysis(
     else:
         raise InputError(f"The fold column must hold 2 to {MAX_FOLDS} values, not {len(levels):,}.")
     score = IV_ONE_STEP if "g_hat" in columns.extras else PARTIALLING_OUT
-    plan = Specification(score, own if own.m else _exported(columns), folds)
+    used = own if own.m else _exported(columns)
+    plan = Specification(score, used if data.z is None else replace(used, r=own.m), folds)
     return Analysis(
         origin="table" if own.m else "predictions",
         estimator="partially linear model",
@@ -74,6 +77,7 @@ def _analysis(
         knows_folds=bool(own.m) or labels is not None,
         notes=columns.notes,
         readings=columns.readings,
+        instruments=[str(name) for name, _ in columns.instruments],
         panel=columns.panel,
     )
 

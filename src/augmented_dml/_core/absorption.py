@@ -261,7 +261,7 @@ def _fixed_effects(
         present, local = np.bincount(codes, used) > 0, local_levels(codes, ways)
         nested.append(int((present & local).sum()))
         crossing += max(int((present & ~local).sum()) - 1, 0)
-    leverage = min(crossing / max(used.sum() - max(nested), 1), 0.99)
+    leverage = min(crossing / max(float(data.repeats @ used) - max(nested), 1), 0.99)
     others = sparse.hstack(blocks, format="csr")
     return FixedEffects((), ranked[0], others, data.w, leverage, singletons)
 

@@ -1,6 +1,6 @@
 """One answer from several splits of the same rows."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.stats import f
@@ -34,7 +34,7 @@ class OverSplits(Effects):
     def first(cls, split: Effects) -> "OverSplits":
         """A single split's."""
         return cls(
-            **{field.name: getattr(split, field.name) for field in fields(Effects)},
+            **split.parts,
             thetas=split.theta[None],
             sampling=split.cov - split.allowance,
             scatter=np.zeros_like(split.theta),

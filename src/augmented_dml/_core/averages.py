@@ -8,8 +8,8 @@ The first mean is over the rows that the estimand describes, and the second is w
 those rows. Right weights cancel any error in h; a right h leaves only noise to weight.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -31,6 +31,7 @@ NAMES: dict[Estimand, str] = {
 }
 # What the partially linear coefficient is under instruments.
 LOCAL = "local average"
+COMPLIERS = "average on the compliers"
 
 
 @dataclass(frozen=True)
@@ -93,9 +94,15 @@ class Levels:
     def along(self, contrasts: Array) -> Effects:
         """Some contrasts of them."""
         own = self.effects.along(contrasts)
-        if not self.rare.rarity:
+        if not self.rare.rarity.any():
             return own
-        return replace(own, further=own.further + self.rare.unseen(own.shown, contrasts))
+        return replace(own, further=own.further + self.rare.unseen(own.se**2, contrasts))
+
+    @classmethod
+    def stack(cls, parts: Sequence["Levels"]) -> "Levels":
+        """Those of several outcomes."""
+        rare = np.hstack([astuple(part.rare) for part in parts])
+        return cls(Effects.stack([part.effects for part in parts]), Rare(*rare))
 
 
 class AIPW:
@@ -110,7 +117,7 @@ class AIPW:
         weights = [data.interact(w[:, None]) for w in (self._mass, *of_arms)]
         totals = np.array([w.sum(axis=0) for w in weights])
         self.is_empty = (totals == 0).any(axis=0)
-        totals[:, self.is_empty] = 1
+        totals[totals == 0] = 1
         self.described, *self.observed = map(np.divide, weights, totals)
         self._h, self._left_out = [*arms.h], [*arms.held_out.h]
         if estimand == "att":
@@ -129,6 +136,12 @@ class AIPW:
     def theta(self) -> Array:
         """Those effects."""
         return self.contrasts @ self.means
+
+    @property
+    def parts(self) -> list[Array]:
+        """Each row's part in each arm's means, which are their sums, (n, segments)."""
+        pairs = zip(self._h, self.observed, strict=True)
+        return [h[:, None] * self.described + (self.data.y - h)[:, None] * own for h, own in pairs]
 
     @property
     def slopes(self) -> Array:
@@ -155,7 +168,9 @@ class AIPW:
             of_residuals = within_blocks(data, arm, self._mass, scatter(data, data.y - h, own))
             parts.append(scatter(data, h, self.described) + of_residuals)
         effects = Effects.of(self.means, one_by_one(data, beside(parts) + carried), data.clusters)
-        return Levels(effects, Rare.of(data, beside(self.observed)))
+        return Levels(
+            replace(effects, count=int(data.repeats.sum())), Rare.of(data, beside(self.observed))
+        )
 
     def scored(self, levels: Levels) -> Scored:
         """The effects against the baseline, with what a sensitivity analysis needs."""
@@ -166,11 +181,11 @@ class AIPW:
         ]
         is_lost = [own | is_lost[0] | is_lost[1] for own in is_lost[2:]]
         signed = beside(own - baseline for own in others) / data.w.clip(min=1e-300)[:, None]
-        gram = (signed.T * data.w) @ signed
+        gram, residual = (signed.T * data.w) @ signed, self.arms.residual(data)
         return Scored(
-            **vars(levels.along(self.contrasts)),
+            **levels.along(self.contrasts).parts,
             instrument=signed @ np.linalg.pinv(gram, 1e-15, hermitian=True),
-            residual=self.arms.residual(data),
+            residual=residual if data.blocks is None else data.blocks.within(residual),
             lost=np.eye(len(gram))[np.ravel(is_lost)],
         )
 

@@ -10,9 +10,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.stats import chi2
 
 from augmented_dml._core.data import Array, Data, Indices
-from augmented_dml._core.variance import FULL_LEVERAGE, cluster_sums, held_share
+from augmented_dml._core.variance import FULL_LEVERAGE, cluster_sums, covariance, held_share
 from augmented_dml._core.within import FixedEffects
 
 
@@ -47,6 +48,20 @@ def within_blocks(data: Data, arm: int, described: Array, influence: Array) -> A
     scale *= held < FULL_LEVERAGE
     sums = cluster_sums(influence, codes)[codes]
     return (influence - own[:, None] * sums) * scale[:, None] + spread[:, None] * sums
+
+
+def allocation_test(data: Data, stated: Array) -> tuple[float, int, float]:
+    """The score test that the arms' sizes follow the chances stated, (n, arms).
+
+    Its statistic is Pearson's where the chances are constant and there are no clusters.
+    """
+    e, counts = stated[:, 1:], data.repeats
+    gaps = (data.t - e) * counts[:, None]
+    cov: Array = np.diag(counts @ e) - (e.T * counts) @ e
+    if data.clusters is not None:
+        cov = covariance(gaps, data.clusters)
+    statistic = float(gaps.sum(axis=0) @ np.linalg.pinv(cov, hermitian=True) @ gaps.sum(axis=0))
+    return statistic, e.shape[1], float(chi2.sf(statistic, e.shape[1]))
 
 
 def _held(data: Data, shares: Array, arms: Indices | int = 0) -> Array:

@@ -1,9 +1,12 @@
 """Estimates with their influences: the one kind of result."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from augmented_dml._core.data import Array, Indices
 from augmented_dml._core.variance import covariance
@@ -31,6 +34,8 @@ class Effects:
     clusters: Indices | None
     further: Array
     allowance: Array
+    # How many observations there are, if the rows of ``influence`` are not those.
+    count: int | None = None
 
     @staticmethod
     def of(theta: Array, influence: Array, clusters: Indices | None) -> "Effects":
@@ -51,11 +56,6 @@ class Effects:
         return np.sqrt(np.diag(self.cov).clip(min=0))
 
     @property
-    def shown(self) -> Array:
-        """The variances that the influences show, (k,)."""
-        return np.diag(covariance(self.influence, self.clusters))
-
-    @property
     def allowed(self) -> Array:
         """Each one's allowance, in its own units, (k,)."""
         return np.sqrt(np.diag(self.allowance).clip(min=0))
@@ -66,6 +66,7 @@ class Effects:
             theta=contrasts @ self.theta,
             influence=(contrasts @ self.influence.T).T,
             clusters=self.clusters,
+            count=self.count,
             further=contrasts @ self.further @ contrasts.T,
             allowance=contrasts @ self.allowance @ contrasts.T,
         )
@@ -75,17 +76,34 @@ class Effects:
         effect = self.along(contrast[None])
         return float(effect.theta[0]), float(effect.se[0])
 
-    def plus(self, other: "Effects", times: float = 1.0) -> "Effects":
-        """These plus a multiple of as many others from the same rows.
+    def at(self, theta: Array) -> "Effects":
+        """Other estimates with the same errors."""
+        return replace(Effects(**self.parts), theta=theta)
 
-        The parts of their variances that no influence shows are taken to be independent.
-        """
+    @property
+    def parts(self) -> dict[str, Any]:
+        """The attributes that all effects have."""
+        return {field.name: getattr(self, field.name) for field in fields(Effects)}
+
+    @property
+    def units(self) -> int:
+        """How many independent clusters or rows the covariance comes from."""
+        if self.clusters is not None:
+            return int(self.clusters.max(axis=0).min()) + 1
+        return self.count or len(self.influence)
+
+    @staticmethod
+    def stack(parts: Sequence["Effects"]) -> "Effects":
+        """Several sets from the same rows. What no influence shows is taken to be independent."""
+        if len(parts) == 1:
+            return parts[0]
         return Effects(
-            theta=self.theta + times * other.theta,
-            influence=self.influence + times * other.influence,
-            clusters=self.clusters,
-            further=self.further + times**2 * other.further,
-            allowance=self.allowance + times**2 * other.allowance,
+            theta=np.concatenate([part.theta for part in parts]),
+            influence=np.vstack([part.influence.T for part in parts]).T,
+            clusters=parts[0].clusters,
+            count=parts[0].count,
+            further=block_diag(*(part.further for part in parts)),
+            allowance=block_diag(*(part.allowance for part in parts)),
         )
 
 

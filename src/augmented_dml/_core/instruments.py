@@ -12,6 +12,7 @@ from scipy.stats import chi2
 
 from augmented_dml._core.allowance import allowance
 from augmented_dml._core.data import Array, Data, Predictions
+from augmented_dml._core.effects import Effects
 from augmented_dml._core.linalg import orthonormal_span
 from augmented_dml._core.residualised import Residualised
 from augmented_dml._core.scores import Score
@@ -72,6 +73,8 @@ class Moments:
         """
         r = len(self.sums) // 2
         scale = np.sqrt(np.diag(self.cov)).clip(min=1e-300)
+        # A denominator may be known exactly, as under full compliance.
+        scale = np.maximum(scale, 1e-3 * np.abs(self.sums))
         unit = float(np.median(scale[:r] / scale[r:]))
         scale = np.concatenate([scale[r:] * unit, scale[r:]])
         form = (chi2.ppf(level, r) * self.cov - np.outer(self.sums, self.sums)) / np.outer(
@@ -89,6 +92,16 @@ class Moments:
                 low = pieces.pop()[0] if pieces and pieces[-1][1] == low else low
                 pieces.append((float(low), float(high)))
         return pieces
+
+
+def ratios(both: Effects) -> tuple[Effects, list[Moments]]:
+    """The first half of some estimates over the second, and what gives Fieller's set for each."""
+    above, below = np.split(both.theta, 2)
+    below = np.where(below == 0, np.nan, below)
+    slopes = np.hstack([np.diag(1 / below), np.diag(-above / below**2)])
+    pairs = [[j, j + len(above)] for j in range(len(above))]
+    moments = [Moments(both.theta[pair], both.cov[np.ix_(pair, pair)]) for pair in pairs]
+    return both.along(slopes).at(above / below), moments
 
 
 @dataclass(frozen=True)

@@ -4,22 +4,42 @@ import numpy as np
 from scipy.stats import norm
 
 from augmented_dml._core.aggregation import hotelling
+from augmented_dml._core.data import Array
 from augmented_dml._core.effects import Effects
 
 _DRAWS = 20_000
 
 
+def _null_draws(effects: Effects) -> Array:
+    """The |t| of each estimate, had they all no effect, (draws, k)."""
+    values, vectors = np.linalg.eigh(effects.cov / np.outer(*[effects.se.clip(min=1e-150)] * 2))
+    # The symmetric root is the only one, so that rounding cannot change the draws.
+    root = (vectors * np.sqrt(values.clip(min=0))) @ vectors.T
+    return np.abs(np.random.default_rng(0).standard_normal((_DRAWS, len(values))) @ root)
+
+
 def joint_critical_value(effects: Effects, level: float) -> float:
     """The quantile of the largest |t|, for a band (Montiel Olea and Plagborg-Møller, 2019)."""
-    values, vectors = np.linalg.eigh(effects.cov / np.outer(*[effects.se.clip(min=1e-150)] * 2))
-    draws = np.random.default_rng(0).standard_normal((_DRAWS, len(values)))
-    largest = np.abs(draws @ (vectors * np.sqrt(values.clip(min=0))).T).max(axis=1)
     alone = float(norm.ppf((1 + level) / 2))
-    return alone if len(values) == 1 else max(float(np.quantile(largest, level)), alone)
+    if len(effects.theta) == 1:
+        return alone
+    return max(float(np.quantile(_null_draws(effects).max(axis=1), level)), alone)
+
+
+def step_down(effects: Effects, p: Array) -> Array:
+    """Each p-value against the largest |t| among the estimates that are no clearer than its own.
+
+    Where the draws are too few to tell, Holm's bound stands.
+    """
+    known = np.nan_to_num(p, nan=1.0)
+    order, adjusted = np.argsort(-known, kind="stable"), np.empty(len(p))
+    largest, own = np.maximum.accumulate(_null_draws(effects)[:, order], axis=1), known[order]
+    shares = (1 + (largest >= norm.isf(own / 2)).sum(axis=0)) / (1 + _DRAWS)
+    shares = shares.clip(own, own * np.arange(1, len(p) + 1))
+    adjusted[order[::-1]] = np.maximum.accumulate(shares[::-1])
+    return np.where(np.isnan(p), np.nan, adjusted)
 
 
 def zero_test(effects: Effects) -> tuple[float, int, float]:
     """Wald's statistic for θ = 0, its degrees of freedom, and its p-value."""
-    clusters = effects.clusters
-    units = len(effects.influence) if clusters is None else int(clusters.max(axis=0).min()) + 1
-    return hotelling(effects.theta, effects.cov, units)
+    return hotelling(effects.theta, effects.cov, effects.units)

@@ -24,12 +24,13 @@ _CLIFF, _SLOPE = 25, 12
 
 
 def calibrated(data: Data, score: Array) -> Array:
-    """The share treated among the rows with a like score, by isotonic regression.
+    """The shares untreated and treated among the rows with a like score, by isotonic regression.
 
     A flexible learner's own chances are too extreme in places, which inverse weights magnify.
     These are shares that the data show, so no weight exceeds the number of rows behind it.
     """
-    return IsotonicRegression(out_of_bounds="clip").fit(score, data.t[:, 0], data.w).predict(score)
+    e = IsotonicRegression(out_of_bounds="clip").fit(score, data.t[:, 0], data.w).predict(score)
+    return np.array([1 - e, e])
 
 
 def limits(estimand: Estimand, data: Data) -> tuple[Array, Array]:

@@ -22,37 +22,43 @@ class Rare:
 
     Attributes
     ----------
-    size : float
-        An event's mean square. Those of one cluster count as a single, larger one.
+    rarity : (k,)
+        For each estimate's outcome, from 0 if half the rows have an event, to 1 if none has.
     squares, fourths : (k,)
-        The sums of these powers of the weights that k estimates give to the outcomes.
+        The sums of these powers of the weights that k estimates give to the outcomes. The second
+        is times an event's mean square, where those of a cluster count as one.
     """
 
-    rarity: float
-    size: float
+    rarity: Array
     squares: Array
     fourths: Array
 
     @classmethod
+    def none(cls, count: int) -> "Rare":
+        """For estimates that need nothing added."""
+        return cls(*np.zeros((3, count)))
+
+    @classmethod
     def of(cls, data: Data, pull: Array) -> "Rare":
         """For the estimates ``pull.T @ y``."""
-        counts, none = data.repeats, np.zeros(pull.shape[1])
+        counts = data.repeats
         events = data.y - _majority(data.y, counts)
         rarity = max(1 - 2 * (counts @ (events != 0)) / counts.sum(), 0) ** 2
         if not (rarity and events.any()) or data.within_variance is not None:
-            return cls(0.0, 0.0, none, none)
+            return cls.none(pull.shape[1])
         squares, fourths = (counts @ (pull / counts[:, None]) ** power for power in (2, 4))
         if data.groups is not None:
             events = cluster_sums((events * counts)[:, None], data.groups)[:, 0]
             counts = np.ones(len(events))
         size = float(counts @ events**2 / max(counts @ (events != 0), 1))
-        return cls(rarity, size, squares, fourths)
+        return cls(np.full(len(squares), rarity), squares, size * fourths)
 
     def unseen(self, variances: Array, contrasts: Array | None = None) -> Array:
         """What to add to the covariance of the estimates, or of contrasts if they share no row."""
         c = np.eye(len(self.squares)) if contrasts is None else contrasts
-        one_event = self.size * (c**4 @ self.fourths) / (c**2 @ self.squares).clip(min=1e-300)
-        return np.diag(_IMAGINARY * self.rarity * (one_event - variances / _ENOUGH).clip(min=0))
+        one_event = (c**4 @ self.fourths) / (c**2 @ self.squares).clip(min=1e-300)
+        rarity = ((c != 0) * self.rarity).max(axis=1)
+        return np.diag(_IMAGINARY * rarity * (one_event - variances / _ENOUGH).clip(min=0))
 
 
 def _majority(y: Array, counts: Array) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.effects import Effects, Scored
+from augmented_dml._core.variance import one_by_one
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,9 @@ def sensitivity_elements(
     data: Data, solution: Scored, contrast: Array | None = None
 ) -> SensitivityElements:
     """The elements for a′β, by default the average effect. Its representer is a′E[zz′]⁻¹z."""
-    z, n = solution.instrument, len(data.y)
     weights = data.w / data.w.mean()
     contrast = data.average_effect() if contrast is None else contrast
-    representer = z @ _solved((z.T * weights) @ z / n, contrast)
+    representer = representers(data, solution, contrast[None])[:, 0]
     squares = solution.residual**2
     if data.within_variance is not None:
         squares = squares + data.within_variance
@@ -48,10 +48,14 @@ def sensitivity_elements(
     )
 
 
-def _solved(gram: Array, right: Array) -> Array:
-    """gram⁻¹·right in any units, ignoring a direction that the data do not inform."""
-    scale = np.sqrt(np.diag(gram)).clip(min=1e-300)
-    return np.linalg.lstsq(gram / scale / scale[:, None], right / scale, rcond=1e-15)[0] / scale
+def representers(data: Data, solution: Scored, contrasts: Array) -> Array:
+    """E[zz′]⁻¹z along each contrast, in any units. A direction that nothing informs is ignored."""
+    z = solution.instrument
+    gram = (z.T * data.w) @ z / data.w.sum()
+    scale = np.sqrt(np.diag(gram)).clip(min=1e-300)[:, None]
+    return z @ (
+        np.linalg.lstsq(gram / scale / scale.T, contrasts.T / scale, rcond=1e-15)[0] / scale
+    )
 
 
 def bias_scales(data: Data, solution: Scored, contrasts: Array) -> Effects:
@@ -61,7 +65,8 @@ def bias_scales(data: Data, solution: Scored, contrasts: Array) -> Effects:
         e = sensitivity_elements(data, solution, contrast)
         scales.append(np.sqrt(e.sigma2 * e.nu2).clip(min=1e-300))
         influences.append((e.sigma2 * e.psi_nu2 + e.nu2 * e.psi_sigma2) / (2 * scales[-1]))
-    return Effects.of(np.array(scales), np.column_stack(influences) / len(data.y), data.clusters)
+    influence = one_by_one(data, np.column_stack(influences) / len(data.y))
+    return Effects.of(np.array(scales), influence, data.clusters)
 
 
 def robustness_value(ratio: float) -> float:

@@ -111,7 +111,7 @@ def solve(score: Score, data: Data, predictions: Predictions) -> Solution:
         noise[:, 0] /= np.sqrt(1 - data.absorbed.leverage)
     scatter = noise[:, 1] if spread else None
     influence, further = by_observation(data, pull * noise[:, :1], pull, scatter)
-    if score.is_adml and (rare := Rare.of(data, pull * root)).rarity:
+    if score.is_adml and (rare := Rare.of(data, pull * root)).rarity.any():
         further = further + rare.unseen(covariance(influence, data.clusters).diagonal())
     return Solution(
         score=score,
@@ -119,6 +119,7 @@ def solve(score: Score, data: Data, predictions: Predictions) -> Solution:
         gamma=gamma,
         influence=influence,
         clusters=data.clusters,
+        count=int(data.repeats.sum()),
         further=further + UNKNOWN**2 * data.y.var() * lost.T @ lost,
         allowance=_allowance(score, data, predictions) if predictions.halves else np.zeros((k, k)),
         instrument=z,

@@ -12,10 +12,13 @@ from augmented_dml._did.plan import Plan
 from augmented_dml._did.result import DiD
 from augmented_dml._estimands.analysis import Origin
 from augmented_dml._estimands.differences import Comparison
-from augmented_dml._estimands.means import ArmModels, held_out_arms
+from augmented_dml._estimands.means import ArmModels, held_out_arms, refittable
 from augmented_dml._estimate.models import shared_name
 from augmented_dml._learning.foreign.folds import N_FOLDS
 from augmented_dml.errors import DeclinedError
+
+# Held-out predictions, and their models if those can be fitted again.
+Predicted = tuple[Arms, ArmModels | None]
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,8 @@ class StaggeredAnalysis:
     own : Effects
         The mean on the audited split, with each block's influence.
     arms : callable
-        Takes each comparison in turn. It gives the user's held-out predictions for those that the
-        mean uses, and None for the others.
+        Takes each comparison in turn. It gives the user's predictions for those that the mean
+        uses, and None for the others.
     mean_of : callable
         Takes the same mean of another result's cells.
     learners : (outcome, treatment)
@@ -40,7 +43,7 @@ class StaggeredAnalysis:
     plan: Plan
     reported: tuple[float, float]
     own: Effects
-    arms: Callable[[Comparison], Arms | None]
+    arms: Callable[[Comparison], Predicted | None]
     mean_of: Callable[[DiD], DiD]
     learners: tuple[str, str]
     folds: int
@@ -53,16 +56,17 @@ def read_did(result: DiD, n_jobs: int | None) -> StaggeredAnalysis:
     if account.described is None:
         raise DeclinedError("No cell has a model of the controls, so there is none to audit.")
     used = {cell for cell, is_used in zip(account.codes, mean._members, strict=True) if is_used}
-    found: list[Arms | None] = []
+    found: list[Predicted | None] = []
 
     def keep(stage: ArmModels, comparison: Comparison) -> ArmModels:
-        found.append(held_out_arms(stage) if comparison.cell in used else None)
+        is_used = comparison.cell in used
+        found.append((held_out_arms(stage), refittable(stage)) if is_used else None)
         return stage
 
     def same_mean(other: DiD) -> DiD:
         return replace(mean, _cells=other._cells, _account=other._account, _plan=other._plan)
 
-    def arms(_: Any) -> Arms | None:
+    def arms(_: Any) -> Predicted | None:
         return found.pop(0)
 
     plan.run(n_jobs, keep)

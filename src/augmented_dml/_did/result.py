@@ -10,25 +10,22 @@ import pandas as pd
 from scipy.stats import norm
 
 from augmented_dml._core.data import Array
-from augmented_dml._core.effects import Effects
 from augmented_dml._core.instruments import check_level
 from augmented_dml._core.joint import joint_critical_value, zero_test
 from augmented_dml._did.models import Watch
 from augmented_dml._did.plan import Plan
 from augmented_dml._did.words import Account
 from augmented_dml._estimands.differences import Weighed
+from augmented_dml._result import Result, Text
 from augmented_dml.errors import DeclinedError, InputError
-from augmented_dml.report.column import Column, Term, estimates_section
-from augmented_dml.report.journal import Table
-from augmented_dml.report.summary import Summary
-from augmented_dml.report.text import joined
+from augmented_dml.report.text import Section, joined, time_text
 
 Kind = Literal["event", "cohort", "time", "cell"]
 _TITLES = {"event": "time since adoption", "cohort": "cohort", "time": "period", "cell": "cell"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class DiD:
+class DiD(Result):
     """Effects of adopting a treatment. ``did`` gives their mean over all treated rows."""
 
     _cells: Weighed
@@ -58,9 +55,8 @@ class DiD:
             own = own.pooled(members, equally=equally)
         return own, shares
 
-    @property
-    def _effects(self) -> Effects:
-        return self._pooled[0].effects
+    def __post_init__(self) -> None:
+        vars(self).update(_effects=self._pooled[0].effects, _text=self._words())
 
     @property
     def _members(self) -> Any:
@@ -76,72 +72,29 @@ class DiD:
         assert self._plan is not None
         return self._plan
 
-    @property
-    def coef(self) -> pd.Series:
-        """The estimates."""
-        return pd.Series(self._effects.theta, self._index, name="coef")
-
-    @property
-    def se(self) -> pd.Series:
-        """Their standard errors."""
-        return pd.Series(self._effects.se, self._index, name="se")
-
-    @property
-    def cov(self) -> pd.DataFrame:
-        """Their covariance."""
-        return pd.DataFrame(self._effects.cov, self._index, self._index)
-
-    @property
-    def p_value(self) -> pd.Series:
-        """For no effect, two-sided."""
-        return pd.Series(2 * norm.sf((self.coef / self.se).abs()), self._index, name="p_value")
-
-    @property
-    def n_obs(self) -> int:
-        """The table's rows that were read."""
-        return self._account.rows
-
-    @property
-    def estimand(self) -> str:
-        """What the number estimates."""
-        if self._within is None:
-            return self._account.estimand
-        cells = self._account.cells[self._within]
-        cohorts = joined([*map(str, cells.cohort.unique())])
-        return (
-            f"{self._account.estimand} Of those, this describes event times {cells.event.min()} to "
-            f"{cells.event.max()}, for those first treated in {cohorts}."
+    def _words(self) -> Text:
+        account, kind, estimand = self._account, self._kind, self._account.estimand
+        if self._within is not None:
+            cells = account.cells[self._within]
+            cohorts = joined([*map(time_text, cells.cohort.unique())])
+            estimand += (
+                f" Of those, this describes event times {cells.event.min()} to "
+                f"{cells.event.max()}, for those first treated in {cohorts}."
+            )
+        labels = [
+            ", ".join(map(time_text, k if isinstance(k, tuple) else [k])) for k in self._index
+        ]
+        by = f", by {_TITLES[kind]}" if kind else ""
+        return Text(
+            f"Effect of {account.treatment} on {account.outcome}{by}",
+            [f"{kind} {label}" if kind else label for label in labels],
+            [account.outcome] * len(labels),
+            estimand,
+            account.rows,
+            account.details,
+            account.models,
+            account.notes,
         )
-
-    @property
-    def notes(self) -> list[str]:
-        """What was done to the data, and what was left out."""
-        return [*self._account.notes]
-
-    def confint(self, level: float = 0.95, joint: bool = False) -> pd.DataFrame:
-        """The bounds ``lower`` and ``upper``.
-
-        Parameters
-        ----------
-        level : float
-            The confidence, such as 0.95.
-        joint : bool
-            Whether all intervals are to hold at once.
-        """
-        check_level(level)
-        usual = norm.ppf((1 + level) / 2)
-        margin = self.se * (joint_critical_value(self._effects, level) if joint else usual)
-        return pd.DataFrame({"lower": self.coef - margin, "upper": self.coef + margin})
-
-    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
-        """``coef``, ``se``, ``p_value``, ``lower`` and ``upper``.
-
-        Parameters
-        ----------
-        level : float
-            The confidence, such as 0.95.
-        """
-        return pd.concat([self.coef, self.se, self.p_value, self.confint(level)], axis=1)
 
     def by(
         self, kind: Kind, window: tuple[float, float] | None = None, balanced: bool = False
@@ -245,15 +198,11 @@ class DiD:
             raise DeclinedError("Earlier trends need two periods before some cohort's treatment.")
         return self._cells.pooled(1.0 * (steps == np.unique(steps[steps < 0])[:, None]))
 
-    def summary(self) -> Summary:
-        """The estimates, what they mean and how they were made, as text."""
-        own = self._column()
-        parts: list[Any] = [estimates_section(own.terms), self.estimand]
+    def _body(self) -> list[str | Section]:
+        parts: list[str | Section] = [self._table(), self.estimand]
         if self._account.cells.steps.min() < 0 and np.isfinite(p := self.pretrends.p_value):
             parts.append(f"The test that earlier trends were parallel has a p-value of {p:.3f}.")
-        by = f", by {_TITLES[self._kind]}" if self._kind else ""
-        parts += [*self._account.models, *(f"Note: {note}" for note in self.notes)]
-        return Summary.of(f"Effect of {self._account.treatment} on {own.outcome}{by}", parts)
+        return [*parts, *self._account.models]
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the estimates with 95% intervals, and along time with a joint band too.
@@ -264,22 +213,8 @@ class DiD:
             By default, that of a new figure.
         """
         if self._kind is None or self._kind == "cell":
-            return Table({"": self._column()}).plot(ax)
+            return super().plot(ax)
         from augmented_dml.report.events import draw_events
 
         names = _TITLES[self._kind], self._account.outcome
         return draw_events(self.to_frame(), self.confint(joint=True), *names, ax)
-
-    def _column(self) -> Column:
-        labels = [", ".join(map(str, k)) if isinstance(k, tuple) else str(k) for k in self._index]
-        names = [f"{self._kind} {label}" if self._kind else label for label in labels]
-        numbers = self.to_frame().to_numpy().tolist()
-        terms = [Term(name, *row) for name, row in zip(names, numbers, strict=True)]
-        account = self._account
-        return Column(account.outcome, terms, account.details, [*account.models, *account.notes])
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()

@@ -11,7 +11,7 @@ from augmented_dml._did.models import Models
 from augmented_dml._did.reading import Study, as_label
 from augmented_dml._estimands.differences import Cell, Cells
 from augmented_dml.report.column import details, models_note
-from augmented_dml.report.text import counted, joined
+from augmented_dml.report.text import counted, joined, time_text
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Account:
 
 
 def _cohorts(study: Study, codes: Any) -> str:
-    return joined([str(study.labels[int(code)]) for code in sorted(codes)])
+    return joined([time_text(study.labels[int(code)]) for code in sorted(codes)])
 
 
 def _coverage(study: Study, cells: Cells) -> list[str]:

@@ -12,6 +12,7 @@ from augmented_dml._core.averages import Arms, Scope
 from augmented_dml._core.controls import Control, Layout
 from augmented_dml._core.data import Array, Data
 from augmented_dml._estimands.coefficient import Fit
+from augmented_dml._estimands.means import ArmModels
 from augmented_dml._learning.foreign.arms import CrossFittedArms
 from augmented_dml._learning.foreign.learners import Learner, Learners
 
@@ -103,6 +104,14 @@ class AverageAnalysis:
         The predictions, the estimate and each row's influence on it, on the audited split.
     learners : (outcome, treatment)
         In a few words.
+    refittable : ArmModels, optional
+        The outcome's models, if they can learn another target.
+    arm : int
+        The one whose effect against the baseline this is.
+    arm_labels : sequence
+        All arms' labels, from the baseline's on, unless they are just 0 and 1.
+    take_up : (CrossFittedArms, Arms), optional
+        The treatment's models and predictions, where the arms are an instrument's values.
     """
 
     origin: Origin
@@ -119,6 +128,11 @@ class AverageAnalysis:
     repetitions: Sequence[float] = ()
     notes: Sequence[str] = ()
     extrapolate: bool = False
+    refittable: ArmModels | None = None
+    arm: int = 1
+    arm_labels: Sequence[Any] = ()
+    take_up: tuple[CrossFittedArms, Arms] | None = None
+    instruments: Sequence[str] = ()
 
     @property
     def data(self) -> Data:

@@ -29,6 +29,8 @@ class Fit:
     specification: Specification
     fitter: CrossFitter
 
+    levels = None
+
     @cached_property
     def _able(self) -> tuple[Learners, list[str]]:
         plan, roles = self.specification, self.specification.roles
@@ -103,7 +105,7 @@ class Fit:
 
     @property
     def propensity(self) -> Array:
-        """Each row's chance of a yes-or-no treatment."""
+        """Each row's chance of either arm of a yes-or-no treatment."""
         return calibrated(self.data, self.stage.m.values[:, 0])
 
     def on(self, y: Array) -> "Fit":

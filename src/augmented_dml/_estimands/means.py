@@ -16,7 +16,9 @@ from augmented_dml._core.overlap import Gaps, limits
 from augmented_dml._core.variance import one_by_one
 from augmented_dml._estimands.protocol import Coefficient
 from augmented_dml._learning.chances import Chances
+from augmented_dml._learning.foreign.arms import CrossFittedArms
 from augmented_dml._learning.foreign.folds import Folds
+from augmented_dml._learning.foreign.learners import Learner
 
 
 class ArmModels(Protocol):
@@ -62,6 +64,12 @@ class ArmModels(Protocol):
 
     def carried(self, aipw: AIPW) -> Array:
         """Each row's influence on the arms' means, through fitting the models."""
+
+
+def refittable(stage: ArmModels) -> ArmModels | None:
+    """The models, unless some of the outcome's are classifiers or mere predictions."""
+    sources = stage.h[0] if isinstance(stage, CrossFittedArms) else ()
+    return stage if all(isinstance(h, Learner) and not h.classifies for h in sources) else None
 
 
 def held_out_arms(stage: ArmModels) -> Arms:
@@ -110,8 +118,8 @@ class AverageFit:
 
     @property
     def propensity(self) -> Array:
-        """The chances of treatment, as the weights have them."""
-        return self.stage.chances.bounded[1]
+        """The chances of each arm, as the weights have them."""
+        return self.stage.chances.bounded
 
     @cached_property
     def surfaces(self) -> Array:
@@ -240,7 +248,7 @@ class SampleFit:
     @cached_property
     def solution(self) -> Scored:
         """The same estimate, with the scatter of the effects taken out of its influence."""
-        data, e = self.fit.data, self.average.propensity
+        data, e = self.fit.data, self.average.propensity[1]
         shares = data.interact((data.w * e * (1 - e))[:, None])
         untreated, treated = np.hsplit(self.average.scatter(shares / shares.sum(0).clip(1e-300)), 2)
         solution = self.fit.solution

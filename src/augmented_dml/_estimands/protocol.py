@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from augmented_dml._core.averages import Levels
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.effects import Scored
 from augmented_dml._core.instruments import Diagnosis
@@ -41,7 +42,11 @@ class Fitted(Protocol):
 
     @property
     def propensity(self) -> Array:
-        """Each row's chance of a yes-or-no treatment."""
+        """Each row's chance of each arm, (arms, n)."""
+
+    @property
+    def levels(self) -> Levels | None:
+        """The arms' means, if the effects are their differences."""
 
     @property
     def diagnosis(self) -> Diagnosis | None:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from augmented_dml._core.aggregation import OverSplits
+from augmented_dml._core.averages import Levels
 from augmented_dml._core.data import Array
 from augmented_dml._core.instruments import Diagnosis
-from augmented_dml._core.sensitivity import bias_scales
-from augmented_dml._core.variance import cluster_sums
+from augmented_dml._core.sensitivity import bias_scales, representers
+from augmented_dml._core.variance import cluster_sums, one_by_one
 from augmented_dml._estimands.protocol import Fitted
 
 # Splits stop once the seed moves no estimate by more than this many standard errors.
@@ -42,6 +43,13 @@ class Repeated:
     notes: list[str]
     diagnoses: list[Diagnosis]
     effective_clusters: Array
+    means: OverSplits | None
+
+    @property
+    def levels(self) -> Levels | None:
+        """The arms' means, if the fits have any."""
+        first = self.first.levels
+        return Levels(self.means, first.rare) if self.means and first else None
 
     @property
     def instruments(self) -> Diagnosis | None:
@@ -61,9 +69,10 @@ def split_cap(n: int) -> int:
 
 def _effective_clusters(fit: Fitted, contrasts: Array) -> Array:
     """For each estimate, (Σs)² / Σs², where s is a cluster's or row's share of T's variation."""
-    squares = (fit.solution.instrument @ contrasts.T) ** 2 * fit.data.w[:, None]
-    sums = squares if fit.data.groups is None else cluster_sums(squares, fit.data.groups)
-    return sums.sum(axis=0) ** 2 / (sums**2).sum(axis=0).clip(min=1e-300)
+    data = fit.data
+    squares = representers(data, fit.solution, contrasts) ** 2 * data.w[:, None]
+    sums = one_by_one(data, squares) if data.groups is None else cluster_sums(squares, data.groups)
+    return squares.sum(axis=0) ** 2 / (sums**2).sum(axis=0).clip(min=1e-300)
 
 
 def repeat(fits: Iterable[Fitted], contrasts: Array, *, stop_early: bool) -> Repeated:
@@ -82,6 +91,7 @@ def repeat(fits: Iterable[Fitted], contrasts: Array, *, stop_early: bool) -> Rep
                 fit.notes,
                 own,
                 _effective_clusters(fit, contrasts),
+                OverSplits.first(fit.levels.effects) if fit.levels else None,
             )
             continue
         so_far = Repeated(
@@ -92,6 +102,7 @@ def repeat(fits: Iterable[Fitted], contrasts: Array, *, stop_early: bool) -> Rep
             list(dict.fromkeys([*so_far.notes, *fit.notes])),
             so_far.diagnoses + own,
             so_far.effective_clusters,
+            so_far.means.including(fit.levels.effects) if so_far.means and fit.levels else None,
         )
         least = np.clip(LEAST_ROW_BUDGET // len(fit.data.y), 2, LEAST_SPLITS)
         if stop_early and count >= least and so_far.settled:

@@ -35,6 +35,7 @@ class SmoothedFit:
     searcher: Searcher
     known: Array | None = None
 
+    levels = None
     score = SMOOTHED
     models = SEARCH, SEARCH
 
@@ -127,7 +128,7 @@ class SmoothedFit:
 
     @property
     def propensity(self) -> Array:
-        """Each row's chance of a yes-or-no treatment."""
+        """Each row's chance of either arm of a yes-or-no treatment."""
         return calibrated(self.data, self.m_hat[:, 0])
 
     @property

@@ -17,11 +17,10 @@ _SHOWN = 5
 class Overlap:
     """The chances of treatment behind an estimate, on its first split, and what they balance."""
 
-    def __init__(self, estimand: Estimand, data: Data, e: Array, rows: Indices) -> None:
-        self._data, self._e, self._rows = data, e, rows
-        t = data.t[:, 0]
-        self._before = data.w * t, data.w * (1 - t)
-        self._after = tuple(arm_weights(estimand, data, np.array([1 - e, e]))[1][::-1])
+    def __init__(self, estimand: Estimand, data: Data, e: Array, rows: Indices, arm: int) -> None:
+        self._data, self._e, self._rows, self._pair = data, e[arm], rows, [arm, 0]
+        self._before = tuple((data.w * data.arms)[self._pair])
+        self._after = tuple(arm_weights(estimand, data, e)[1][self._pair])
 
     @property
     def chances(self) -> pd.Series:
@@ -31,9 +30,10 @@ class Overlap:
     @property
     def effective_rows(self) -> pd.DataFrame:
         """Each arm's ``rows``, and the ``effective`` number (Σw)² / Σw² that its weights leave."""
-        counts = [np.count_nonzero(w) for w in self._before]
-        effective = [w.sum() ** 2 / (w @ w) for w in self._after]
-        return pd.DataFrame({"rows": counts, "effective": effective}, ["treated", "untreated"])
+        repeats, names = self._data.repeats, [self._data.arm_names[arm] for arm in self._pair]
+        counts = [int(repeats @ (w > 0)) for w in self._before]
+        effective = [w.sum() ** 2 / (w @ (w / repeats)) for w in self._after]
+        return pd.DataFrame({"rows": counts, "effective": effective}, names)
 
     @property
     def balance(self) -> pd.DataFrame:
@@ -42,7 +42,7 @@ class Overlap:
         Both gaps are in units of √((s₁² + s₀²) / 2) before weighting. Under 0.1 is customary.
         """
         rows = {}
-        for name, values in _columns(self._data):
+        for name, values in plain_columns(self._data):
             treated, untreated, spread = _compared(values, *self._before)
             after = _compared(values, *self._after)[:2]
             rows[name] = (
@@ -65,36 +65,28 @@ class Overlap:
         """
         return draw_overlap(self._e, self._before, self._after, ax)
 
-    def _section(self) -> Section:
-        """The controls that are furthest apart, for a summary."""
-        table = self.balance.dropna()
-        order = (
-            table[["gap", "weighted_gap"]]
-            .abs()
-            .rank(ascending=False)
-            .min(axis=1)
-            .sort_values(kind="stable")
-        )
-        rows: list[tuple[str, ...]] = [
-            (str(name), f"{table.gap[name]:.2f}", f"{table.weighted_gap[name]:.2f}")
-            for name in order.index[:_SHOWN]
-        ]
-        return Section(
-            "",
-            "",
-            ("Largest gaps between the arms, in deviations", "Before weighting", "After"),
-            rows,
-        )
-
     def __repr__(self) -> str:
         return f"{self.effective_rows.round()}\n\n{self.balance.round(3).to_string()}"
+
+
+def largest_gaps(overlaps: list[Overlap]) -> Section:
+    """The controls in which some arm is furthest from the baseline, for a summary."""
+    gaps = pd.concat([each.balance[["gap", "weighted_gap"]].dropna() for each in overlaps])
+    table = gaps.groupby(level=0, sort=False).agg(lambda own: max(own, key=abs))
+    order = table.abs().rank(ascending=False).min(axis=1).sort_values(kind="stable")
+    rows: list[tuple[str, ...]] = [
+        (str(name), f"{table.gap[name]:.2f}", f"{table.weighted_gap[name]:.2f}")
+        for name in order.index[:_SHOWN]
+    ]
+    title = "Largest gaps between the arms, in deviations"
+    return Section("", "", (title, "Before weighting", "After"), rows)
 
 
 def contrast_in_words(data: Data, kept: Any, dropped: Any) -> str:
     """A sentence on the controls in which two sets of rows differ most; empty if one is."""
     if not (kept.any() and dropped.any()):
         return ""
-    found = {name: _compared(v, data.w * kept, data.w * dropped) for name, v in _columns(data)}
+    found = {name: _compared(v, data.w * kept, data.w * dropped) for name, v in plain_columns(data)}
     gaps = pd.Series({name: abs(a - b) / spread for name, (a, b, spread) in found.items()})
     phrases = [
         f"{name} ({number(found[name][0], found[name][2])} against "
@@ -104,7 +96,7 @@ def contrast_in_words(data: Data, kept: Any, dropped: Any) -> str:
     return f" They differ from the dropped most in their mean {joined(phrases)}." if phrases else ""
 
 
-def _columns(data: Data) -> Iterator[tuple[str, Array]]:
+def plain_columns(data: Data) -> Iterator[tuple[str, Array]]:
     """Each amount, each level of a category, and each pattern of gaps."""
     assert data.layout is not None
     for control in data.layout.controls(data.x):

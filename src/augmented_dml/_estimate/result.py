@@ -1,5 +1,6 @@
 """What ``estimate`` returns."""
 
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -7,151 +8,139 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from augmented_dml._core.aggregation import equality_test
-from augmented_dml._core.effects import Effects
-from augmented_dml._core.identification import is_binary
-from augmented_dml._core.instruments import Interval, Moments
+from augmented_dml._core.instruments import Interval, check_level
 from augmented_dml._core.sensitivity import robustness_value
-from augmented_dml._estimands.analysis import Analysis, AverageAnalysis
-from augmented_dml._estimands.repeat import Repeated
 from augmented_dml._estimate import words
-from augmented_dml._estimate.analyses import analyses
+from augmented_dml._estimate.derived import ArmMeans, of_instrument
+from augmented_dml._estimate.fits import Fits
 from augmented_dml._estimate.overlap import Overlap
-from augmented_dml._estimate.subject import Subject
 from augmented_dml._learning.foreign.folds import Folds
+from augmented_dml._result import Result
 from augmented_dml.errors import DeclinedError, InputError
-from augmented_dml.report.column import Column
-from augmented_dml.report.journal import Table
-from augmented_dml.report.pool import pool_table
-from augmented_dml.report.summary import Summary
+from augmented_dml.report.text import Section
 
 
-class Estimate:
+class Estimate(Result):
     """Effects with their standard errors, and how they came about.
 
-    Series and frames are indexed by treatment. With ``by`` they are indexed by segment, or by
-    both if there are several treatments.
+    Series and frames are indexed by outcome, by treatment or arm, and by segment, as far as there
+    are several of each.
     """
 
-    def __init__(self, repeated: Repeated, subject: Subject) -> None:
-        self._repeated, self._subject = repeated, subject
-
-    def _series(self, values: Any, name: str) -> pd.Series:
-        return pd.Series(values, self._subject.index, name=name, copy=True)
-
-    @property
-    def coef(self) -> pd.Series:
-        """The estimates."""
-        return self._series(self._repeated.average.theta, "coef")
-
-    @property
-    def se(self) -> pd.Series:
-        """Their standard errors, with the noise of the splits and the ``allowance``."""
-        return self._series(self._repeated.average.se, "se")
-
-    @property
-    def p_value(self) -> pd.Series:
-        """Two-sided p-values for no effect, from the normal distribution or Anderson and Rubin."""
-        usual = 2 * norm.sf(np.abs(self.coef / self.se))
-        if self._moments is None:
-            return self._series(np.where(self._is_weak, np.nan, usual), "p_value")
-        others = [] if self.overidentification is None else [*usual]
-        return self._series([max([self._moments.p_value(0.0), *others])], "p_value")
-
-    @property
-    def cov(self) -> pd.DataFrame:
-        """The estimates' covariance."""
-        return pd.DataFrame(self._repeated.average.cov, self._subject.index, self._subject.index)
-
-    @property
-    def n_obs(self) -> int:
-        """How many rows were used."""
-        return len(self._subject.rows)
+    def __init__(self, fits: Fits) -> None:
+        self._fits, self._labels = fits, fits.subject.labels
+        super().__init__(fits.effects, self._labels.index, words.text(fits), fits.ratios)
 
     @property
     def n_splits(self) -> int:
         """How many splits were averaged; 1 without folds."""
-        return len(self._repeated.average.thetas)
+        return self._fits.n_splits
 
     @property
     def split_noise(self) -> pd.Series:
         """The standard deviation of ``coef`` across seeds; NaN after a single split."""
-        return self._series(self._repeated.average.noise, "split_noise")
+        return self._series(self._fits.split_noise, "split_noise")
 
     @property
     def allowance(self) -> pd.Series:
         """The allowance for the bias that learning leaves, which ``se`` includes."""
-        return self._series(self._repeated.average.allowed, "allowance")
+        return self._series(self._effects.allowed, "allowance")
 
     @property
     def folds(self) -> Folds:
         """The first split's (train, test) rows, as positions in the table; empty without."""
-        rows = self._subject.rows
-        return [(rows[a], rows[b]) for a, b in self._repeated.first.folds]
+        rows = self._fits.subject.rows
+        return [(rows[a], rows[b]) for a, b in self._fits.outcomes[0].first.folds]
 
     @property
     def pool_summary(self) -> pd.DataFrame | None:
         """Each learner's losses and role in the first split; None for a lone named one."""
-        return pool_table({(): self._repeated.first.members}, [])
+        return self._fits.pool_summary
 
     @property
-    def overlap(self) -> Overlap:
-        """A yes-or-no treatment's chances, the balance that they achieve, and a plot."""
-        first, subject = self._repeated.first, self._subject
-        if (
-            first.data.is_panel
-            or subject.instruments
-            or first.data.t.shape[1] > 1
-            or not is_binary(first.data.t)
-        ):
-            raise DeclinedError(
-                "Overlap compares the treated with the untreated, so it needs one treatment of 0 "
-                "and 1, and no fixed effects or instruments."
-            )
-        return Overlap(subject.question.estimand, first.data, first.propensity, subject.rows)
+    def overlap(self) -> Overlap | dict[Any, Overlap]:
+        """The chances of treatment, the balance that they achieve, and a plot.
+
+        Over two arms give a dict, with each arm's against the baseline.
+        """
+        overlaps = self._fits.overlaps
+        return overlaps if len(overlaps) > 1 else next(iter(overlaps.values()))
 
     @property
-    def estimand(self) -> str:
-        """What the numbers estimate, and under which assumption."""
-        return words.estimand(self._repeated, self._subject)
-
-    @property
-    def notes(self) -> list[str]:
-        """What was done to the data, and anything else that a reader should know."""
-        return words.notes(self._repeated, self._subject)
+    def allocation(self) -> pd.Series | None:
+        """The test that the arms' sizes agree with ``propensity``; None without one."""
+        found = self._fits.subject.allocation
+        return None if found is None else pd.Series(found, ["statistic", "df", "p_value"])
 
     @property
     def equality(self) -> pd.DataFrame | None:
         """For each treatment, Wald's test that its segments' effects are equal; None without."""
-        treatments, average = self._subject.treatments, self._repeated.average
-        if self._subject.by is None:
-            return None
-        blocks = np.arange(len(average.theta)).reshape(len(treatments), -1)
-        units = min([self.n_obs, *self._repeated.first.data.cluster_counts])
-        tests = [equality_test(average.theta[b], average.cov[np.ix_(b, b)], units) for b in blocks]
-        return pd.DataFrame(tests, treatments, ["statistic", "df", "p_value"])
+        return words.equality(self._effects, self._labels)
 
-    def confint(self, level: float = 0.95) -> pd.DataFrame:
-        """The ``lower`` and ``upper`` bounds of intervals with the confidence ``level``.
+    @cached_property
+    def _means(self) -> ArmMeans:
+        levels, subject = self._fits.levels, self._fits.subject
+        assert subject.arms is not None
+        return ArmMeans(levels, subject.arms, self._labels, self._text, words.whom(subject))
 
-        They are normal, but for a single effect with instruments they span ``robust_confset``.
-        That set shrinks to nothing as several instruments disagree, so then they span both.
-        Among several effects, one whose instruments are weak is unbounded.
+    @property
+    def means(self) -> Result:
+        """Each arm's mean outcome, over the rows that the effects describe."""
+        return self._means.means()
+
+    def contrast(self, arm: Any, baseline: Any = None) -> Result:
+        """One arm's mean less another's.
 
         Parameters
         ----------
-        level : float
-            The confidence, such as 0.95.
+        arm, baseline
+            Their labels. The second is by default the estimate's own baseline.
         """
-        _check_share("level", level)
-        margin = norm.ppf((1 + level) / 2) * self.se
-        usual = pd.DataFrame({"lower": self.coef - margin, "upper": self.coef + margin})
-        if self._moments is None:
-            usual.loc[self._is_weak] = -np.inf, np.inf
-            return usual
-        others = [] if self.overidentification is None else [*usual.to_numpy()[0]]
-        ends = [*np.ravel(self.robust_confset(level)), *others]
-        return usual.assign(lower=min(ends), upper=max(ends))
+        return self._means.contrast(arm, baseline)
+
+    def lift(self, arm: Any = None, baseline: Any = None) -> Result:
+        """Each arm's effect over the baseline's mean, so that 0.2 is 20% more.
+
+        It is declined if that mean may be zero or negative.
+
+        Parameters
+        ----------
+        arm, baseline : optional
+            One arm alone, and another baseline than the estimate's.
+        """
+        return self._means.ratio(arm, baseline, is_lift=True)
+
+    def ratio(self, arm: Any = None, baseline: Any = None) -> Result:
+        """Each arm's mean over the baseline's. For a yes-or-no outcome it is the risk ratio.
+
+        Parameters
+        ----------
+        arm, baseline : optional
+            As in :meth:`lift`.
+        """
+        return self._means.ratio(arm, baseline, is_lift=False)
+
+    @property
+    def _of_instrument(self) -> tuple[Result, Result]:
+        levels, subject = self._fits.of_instrument, self._fits.subject
+        assert subject.arms is not None
+        names = subject.instruments[0], subject.arms.name
+        return of_instrument(levels, self._labels, self._text, *names)
+
+    @property
+    def itt(self) -> Result:
+        """Under ``estimand="late"``, the instrument's own effect: the intention to treat."""
+        return self._of_instrument[0]
+
+    @property
+    def complier_share(self) -> Result:
+        """Likewise, its effect on the treatment."""
+        return self._of_instrument[1]
+
+    @property
+    def compliers(self) -> pd.DataFrame:
+        """Each control's mean among the ``compliers``, with its ``se``, and among ``everyone``."""
+        return self._fits.compliers.copy()
 
     def robust_confset(self, level: float = 0.95) -> list[Interval]:
         """The Anderson-Rubin set with the confidence ``level``, as (lower, upper) pieces.
@@ -163,41 +152,31 @@ class Estimate:
         level : float
             The confidence, such as 0.95.
         """
-        _check_share("level", level)
-        if self._moments is None:
+        check_level(level)
+        if len(self._ratios) != 1 or not (ratio := self._ratios[0]) or ratio.moments is None:
             raise DeclinedError("The robust set needs instruments, and a single effect.")
-        return self._moments.confset(level)
+        return ratio.moments.confset(level)
 
     @property
     def first_stage(self) -> pd.Series | None:
         """The instruments' robust F for each effect; None without instruments."""
-        found = self._repeated.instruments
-        if found is None:
+        if not (found := self._fits.diagnoses):
             return None
-        # The audit's challenger reports one average of the coefficients, as weak as the weakest.
-        is_whole = len(found.strength) == len(self._subject.index)
-        return self._series(found.strength if is_whole else [found.strength.min()], "first_stage")
+        strength = np.concatenate([each.strength for each in found])
+        return self._series(strength.reshape(len(self._index), -1).min(axis=1), "first_stage")
 
     @property
-    def overidentification(self) -> pd.Series | None:
-        """Hansen's ``statistic``, ``df`` and ``p_value``; None without surplus instruments."""
-        found = self._repeated.instruments
-        if found is None or found.surplus < 1:
+    def overidentification(self) -> pd.Series | pd.DataFrame | None:
+        """Hansen's ``statistic``, ``df`` and ``p_value``, by outcome if there are several.
+
+        It is None without surplus instruments.
+        """
+        found = self._fits.diagnoses
+        if not found or found[0].surplus < 1:
             return None
-        return pd.Series(
-            {"statistic": found.hansen_j, "df": found.surplus, "p_value": found.agreement}
-        )
-
-    @property
-    def _is_weak(self) -> Any:
-        """For each effect, whether its instruments are too weak for the usual test."""
-        found = self._repeated.instruments
-        return np.zeros(len(self.coef), bool) if found is None else found.is_weak
-
-    @property
-    def _moments(self) -> Moments | None:
-        found = self._repeated.instruments
-        return None if found is None else found.moments
+        rows = [(each.hansen_j, each.surplus, each.agreement) for each in found]
+        frame = pd.DataFrame(rows, self._labels.outcomes, ["statistic", "df", "p_value"])
+        return frame if len(found) > 1 else frame.iloc[0].rename(None)
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         """``coef``, ``se``, ``p_value``, ``lower``, ``upper`` and ``split_noise``.
@@ -207,8 +186,7 @@ class Estimate:
         level : float
             The confidence, such as 0.95.
         """
-        parts = [self.coef, self.se, self.p_value, self.confint(level), self.split_noise]
-        return pd.concat(parts, axis=1)
+        return pd.concat([super().to_frame(level), self.split_noise], axis=1)
 
     def sensitivity(
         self, cf_y: float = 0.03, cf_d: float = 0.03, rho: float = 1.0, level: float = 0.95
@@ -233,58 +211,44 @@ class Estimate:
         DataFrame
             Also ``robustness_value``: the cf_y = cf_d at which a bound reaches zero.
         """
-        if self._subject.instruments:
+        if self._fits.diagnoses:
             raise DeclinedError(
                 "These bounds are for a confounder of the treatment, which instruments already "
                 "allow for. They do not cover an invalid instrument."
             )
-        _check_share("level", level)
+        check_level(level)
         for name, share in (("cf_y", cf_y), ("cf_d", cf_d)):
-            _check_share(name, share, may_be_zero=True)
+            if not (isinstance(share, Real) and 0 <= float(share) < 1):
+                raise InputError(f"{name} must be a share between 0 and 1, not {share!r}.")
         if not (isinstance(rho, Real) and 0 < abs(float(rho)) <= 1):
             raise InputError(f"rho must lie between -1 and 1 and not be 0, but it is {rho!r}.")
-        r, strength = self._repeated, abs(rho) * np.sqrt(cf_y * cf_d / (1 - cf_d))
-
-        scale = Effects.of(r.bias_scale.theta, r.bias_scale.influence, r.average.clusters)
-        frame = pd.DataFrame({"coef": self.coef})
+        both, strength = self._fits.with_bias_scales, abs(rho) * np.sqrt(cf_y * cf_d / (1 - cf_d))
+        frame, count = pd.DataFrame({"coef": self.coef}), len(self._index)
         for side, sign in (("lower", -1), ("upper", 1)):
-            bound = r.average.plus(scale, sign * strength)
+            bound = both.along(np.kron([[1, sign * strength]], np.eye(count)))
             frame[side] = bound.theta
             frame[f"ci_{side}"] = bound.theta + sign * norm.ppf(level) * bound.se
-        frame["robustness_value"] = (self.coef.abs() / abs(rho) / scale.theta).map(robustness_value)
+        ratio = self.coef.abs() / abs(rho) / both.theta[count:]
+        frame["robustness_value"] = ratio.map(robustness_value)
         return frame[["ci_lower", "lower", "coef", "upper", "ci_upper", "robustness_value"]]
 
-    def summary(self) -> Summary:
-        """The estimates, what they mean and how they were made, as text."""
-        robustness = None if self._subject.instruments else self.sensitivity()["robustness_value"]
-        overlap = None if self._subject.question.estimand == "weighted" else self.overlap
-        return words.summary(
-            self._repeated, self._subject, self.to_frame(), self.equality, robustness, overlap
-        )
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the estimates and their 95% intervals on a Matplotlib axis, and return it.
-
-        Parameters
-        ----------
-        ax : Axes, optional
-            By default, that of a new figure.
-        """
-        return Table({"": self._column()}).plot(ax)
-
-    def _column(self) -> Column:
-        return words.column(self._repeated, self._subject, self.to_frame(), self.equality)
-
-    def _analyses(self, n_jobs: int | None) -> list[Analysis] | list[AverageAnalysis]:
-        return analyses(self._repeated, self._subject, n_jobs)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
+    def _body(self) -> list[str | Section]:
+        fits, table = self._fits, self._table()
+        is_doubted = not fits.diagnoses and fits.outcomes[0].first.data.chances is None
+        if is_doubted:
+            pairs = zip(table.rows, self.sensitivity().robustness_value, strict=True)
+            rows = [(*row, f"{share:.1%}") for row, share in pairs]
+            table = Section("", "", (*table.header, "Robustness"), rows)
+        is_family = len(self._labels.outcomes) > 1 or self._labels.are_arms
+        further = self._at_once() if is_family else []
+        if fits.subject.question.is_local:
+            further += [_titled(self.itt, "Intention to treat")]
+            further += [_titled(self.complier_share, "Share of compliers")]
+        elif self._labels.are_arms and fits.outcomes[0].levels:
+            further += [_titled(self.means, "Means")]
+        return [table, *further, *words.explanation(fits, self._text, has_robustness=is_doubted)]
 
 
-def _check_share(name: str, value: Any, *, may_be_zero: bool = False) -> None:
-    if not (isinstance(value, Real) and (0 < float(value) < 1 or (may_be_zero and value == 0))):
-        raise InputError(f"{name} must be a share between 0 and 1, such as 0.9, not {value!r}.")
+def _titled(result: Result, title: str) -> Section:
+    table = result._table()
+    return Section("", "", (title, *table.header[1:]), table.rows)

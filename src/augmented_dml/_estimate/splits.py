@@ -27,6 +27,8 @@ from augmented_dml._learning.foreign.folds import (
     draw_stratified,
     keeps_whole,
 )
+from augmented_dml._tables.experiment import ExperimentColumns
+from augmented_dml._tables.order import canonical_order
 from augmented_dml._tables.selection import Columns
 from augmented_dml.errors import InputError
 
@@ -75,6 +77,15 @@ class Splits:
         """Whether both models are linear, and fitted to all rows."""
         return self._without_folds == "linear"
 
+    def prepare(self, columns: ExperimentColumns) -> None:
+        """Give the rows an order that is not the table's, unless folds number them."""
+        if self.are_given and columns.counts is not None:
+            raise InputError("A list of folds cannot split a row's frequency. Give folds a number.")
+        if not self._without_folds:
+            columns.repeat_rows("Cross-fitting needs")
+        if not self.are_given:
+            columns.keep(canonical_order(columns))
+
     def coefficients(self, columns: Columns, data: Data) -> Iterator[Coefficient]:
         """The partially linear fits."""
         role = "model_t" if data.z is None else "model_z"
@@ -100,9 +111,9 @@ class Splits:
             kind = LinearArms if name == "linear" else SmoothedArms
             yield AverageFit(scope, kind.of(data, estimand, self.seed, self.n_jobs))
             return
-        first = None
+        first, target = None, (columns.named.instruments or columns.named.treatments)[0]
         for seed, folds in self._draws(columns, data):
-            m, g = average_learners(self.model_y, self.model_t, columns.named.treatments[0], seed)
+            m, g = average_learners(self.model_y, self.model_t, target, seed)
             stage = CrossFittedArms.of(
                 data, estimand, m, [g] * len(data.arms), folds, seed, self.n_jobs
             )

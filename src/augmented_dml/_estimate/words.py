@@ -1,28 +1,25 @@
 """An estimate in words."""
 
-from itertools import compress
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from augmented_dml._core.aggregation import equality_test
 from augmented_dml._core.allowance import scarcity
-from augmented_dml._core.averages import LOCAL, NAMES
+from augmented_dml._core.averages import COMPLIERS, LOCAL, NAMES
 from augmented_dml._core.effects import Effects
 from augmented_dml._estimands.repeat import SETTLED_NOISE, Repeated
-from augmented_dml._estimate.overlap import Overlap
+from augmented_dml._estimate.fits import Fits
+from augmented_dml._estimate.labels import Labels
+from augmented_dml._estimate.method import method, score_name
+from augmented_dml._estimate.overlap import largest_gaps
 from augmented_dml._estimate.subject import Subject
-from augmented_dml._version import __version__
-from augmented_dml.report.column import (
-    Column,
-    Term,
-    details,
-    estimates_section,
-    models_note,
-    p_value_text,
-)
+from augmented_dml._result import Text
+from augmented_dml.report.column import details, models_note, p_value_text
 from augmented_dml.report.instruments import EXCLUSION, diagnosis_in_words
-from augmented_dml.report.summary import Summary
-from augmented_dml.report.text import Section, counted, grouped, joined, number
+from augmented_dml.report.text import Section, grouped, joined
 
 _FEW_CLUSTERS = 5
 _ROBUSTNESS = (
@@ -31,26 +28,54 @@ _ROBUSTNESS = (
 )
 
 
+def whom(subject: Subject) -> str:
+    """The rows that the effects describe."""
+    estimand = subject.question.estimand
+    if subject.instruments and estimand != "att":
+        return "the compliers"
+    even = "those who could have had either arm"
+    return {"weighted": even, "att": "the treated", "ate": "everyone"}[estimand]
+
+
+def _changes(subject: Subject) -> list[str]:
+    labels, arms = subject.labels, subject.arms
+    if arms is not None and labels.are_arms:
+        others = " or ".join(map(str, labels.terms))
+        return [f"{arms.name} being {others} rather than {arms.in_order[0]}"]
+    return [
+        f"{name} being 1 rather than 0" if binary else f"one more unit of {name}"
+        for name, binary in zip(labels.terms, subject.binary, strict=True)
+    ]
+
+
 def estimand(repeated: Repeated, subject: Subject) -> str:
     """What the coefficients estimate."""
-    changes = [
-        f"{name} being 1 rather than 0" if binary else f"one more unit of {name}"
-        for name, binary in zip(subject.treatments, subject.binary, strict=True)
-    ]
-    absorbed = ["the fixed effects"] if repeated.first.data.fixed_effects else []
+    changes, labels, question = _changes(subject), subject.labels, subject.question
+    data = repeated.first.data
+    absorbed = ["the fixed effects"] if data.fixed_effects else []
     given = joined(["the controls", *absorbed])
     others = ["the other treatments"] if len(changes) > 1 else []
-    fixed = joined(["the controls", *absorbed, *others])
-    within = "" if subject.by is None else f", within each segment of {subject.by}"
+    held = f", holding {joined(['the controls', *absorbed, *others])} constant"
+    within = "" if labels.by is None else f", within each segment of {labels.by}"
+    start = (
+        f"This estimates the change in {joined([*map(str, labels.outcomes)])} from "
+        f"{', or from '.join(changes)}{held if data.chances is None else ''}{within}"
+    )
     if subject.instruments:
-        return (
-            f"This estimates the change in {subject.outcome} from {', or from '.join(changes)}, "
-            f"holding {fixed} constant{within}, through "
-            f"{joined([*map(str, subject.instruments)])}. If that effect differs between rows, it "
-            f"is a local average, over those whose treatment the instruments move, provided that "
-            f"they move nobody's the other way. " + EXCLUSION
+        through = joined([*map(str, subject.instruments)])
+        local = "If that effect differs between rows, it is a local average, over"
+        if question.is_local:
+            local = "It is the average over the compliers (LATE),"
+        local += (
+            " those whose treatment the instruments move, provided that they move nobody's the "
+            "other way."
         )
-    question = subject.question
+        if question.estimand == "att":
+            local = (
+                f"Nobody is treated where {through} is 0, so the treated are the compliers where "
+                "it is 1, and this is the average on the treated (ATT)."
+            )
+        return f"{start}, through {through}. {local} {EXCLUSION}"
     average = {
         "weighted": "If that effect differs between rows, it is the weighted average, which gives "
         f"most weight to the rows whose treatment {given} predict least.",
@@ -64,18 +89,20 @@ def estimand(repeated: Repeated, subject: Subject) -> str:
         scope += " that trimming kept"
     elif question.scope == "sample":
         scope += " in the data"
+    causal = f"{given} hold every confounder, and nothing that the treatment affects"
+    if data.chances is not None:
+        how = "within the blocks" if subject.blocks else "with the chances stated"
+        causal = f"the arms were drawn at random {how}, and affect no control"
     timing = " The treatment must not respond to earlier outcomes, nor act with a delay."
     return (
-        f"This estimates the change in {subject.outcome} from {', or from '.join(changes)}, "
-        f"holding {fixed} constant{within}. {average} The interval is for {scope}. It is causal if "
-        f"{given} hold every confounder, and nothing that the treatment affects."
+        f"{start}. {average} The interval is for {scope}. It is causal if {causal}."
         f"{timing if absorbed else ''}"
     )
 
 
-def notes(repeated: Repeated, subject: Subject) -> list[str]:
-    """The notes on the data, then any on the fit."""
-    average, found = repeated.average, [*subject.notes, *repeated.notes]
+def _notes(repeated: Repeated, terms: list[str]) -> list[str]:
+    """Those on one outcome's fit."""
+    average, found = repeated.average, [*repeated.notes]
     if len(average.thetas) > 1 and not repeated.settled:
         found.append(
             f"After {len(average.thetas)} splits, the seed still moves an estimate by "
@@ -83,156 +110,120 @@ def notes(repeated: Repeated, subject: Subject) -> list[str]:
             f"{SETTLED_NOISE}. Ask for more splits."
         )
     for term, size, se, theta in zip(
-        subject.terms, average.allowed, average.se, average.theta, strict=True
+        terms, average.allowed, average.se, average.theta, strict=True
     ):
         # Without noise in the outcome, both are rounding.
         if se > 1e-8 * abs(theta):
             found += scarcity(term, size, se)
-    units = "rows" if repeated.first.data.clusters is None else "clusters"
-    return found + [
+    return found
+
+
+def _terms(labels: Labels) -> list[list[str]]:
+    """What a note calls each outcome's effects."""
+    if len(labels.outcomes) == 1:
+        return [labels.rows]
+    return [[f"{row} on {outcome}" for row in labels.rows] for outcome in labels.outcomes]
+
+
+def notes(fits: Fits) -> list[str]:
+    """The notes on the data, then any on the fits."""
+    first, subject = fits.outcomes[0], fits.subject
+    pairs = zip(fits.outcomes, _terms(subject.labels), strict=True)
+    found = [*subject.notes, *(note for pair in pairs for note in _notes(*pair))]
+    units = "rows" if first.first.data.clusters is None else "clusters"
+    return [*dict.fromkeys(found)] + [
         f"The effect of {term} rests on the equivalent of {count:.1f} {units}, which is too few "
         "for its interval to be reliable."
-        for term, count in zip(subject.terms, repeated.effective_clusters, strict=True)
+        for term, count in zip(subject.labels.rows, first.effective_clusters, strict=True)
         if count < _FEW_CLUSTERS
     ]
 
 
-def column(
-    repeated: Repeated, subject: Subject, frame: pd.DataFrame, equality: pd.DataFrame | None
-) -> Column:
-    """The estimate as a column of a journal's table."""
-    data, learners = repeated.first.data, repeated.first.models
-    numbers = frame[list(Term._fields[1:])].to_numpy().tolist()
+def equality(effects: Effects, labels: Labels) -> pd.DataFrame | None:
+    """Wald's test that each term's effects are the same in all segments."""
+    if labels.by is None:
+        return None
+    blocks = np.arange(len(effects.theta)).reshape(-1, len(labels.segments))
+    tests = [
+        equality_test(effects.theta[b], effects.cov[np.ix_(b, b)], effects.units) for b in blocks
+    ]
+    index = replace(labels, by=None, segments=[]).index
+    return pd.DataFrame(tests, index, ["statistic", "df", "p_value"])
+
+
+def _equal_effects(fits: Fits) -> list[tuple[Any, ...]]:
+    labels = fits.subject.labels
+    if (tests := equality(fits.effects, labels)) is None:
+        return []
+    names = [name for own in _terms(replace(labels, by=None)) for name in own]
+    return [(name, *test) for name, test in zip(names, tests.itertuples(index=False), strict=True)]
+
+
+def text(fits: Fits) -> Text:
+    """The words that a summary and a table share."""
+    repeated, subject = fits.outcomes[0], fits.subject
+    data, labels, question = repeated.first.data, subject.labels, subject.question
+    name = NAMES[question.estimand]
+    if subject.instruments and question.estimand != "att":
+        name = COMPLIERS if question.is_local else LOCAL
     lower = details(
         "augmented-dml",
-        _score(repeated, subject),
-        estimand=(LOCAL if subject.instruments else NAMES[subject.question.estimand])
-        + (", in the sample" if subject.question.scope == "sample" else ""),
+        score_name(repeated, subject),
+        estimand=name + (", in the sample" if question.scope == "sample" else ""),
         fixed_effects=data.fixed_effects,
-        rows=len(data.y),
-        clusters=data.cluster_counts,
-        weighted=data.weights is not None,
-        splits=len(repeated.average.thetas),
+        rows=(rows := int(data.repeats.sum())),
+        clusters=data.cluster_counts if subject.clusters or not subject.blocks else [],
+        weighted=subject.weights is not None or (data.weights is not None and data.counts is None),
+        splits=fits.n_splits,
     )
-    own = [models_note(*learners, "instrument" if subject.instruments else "treatment")]
-    weak: list[str] = []
-    if (found := repeated.instruments) is not None:
-        weak = [*compress(subject.terms, found.is_weak)]
+    lower["Blocks"] = ", ".join(map(str, subject.blocks))
+    if subject.arms and labels.are_arms:
+        lower["Baseline"] = str(subject.arms.in_order[0])
+    role = "instrument" if subject.instruments else "treatment"
+    models = [models_note(*repeated.first.models, role)]
+    if found := fits.diagnoses:
         lower["Instruments"] = ", ".join(map(str, subject.instruments))
-        lower["First-stage F"] = f"{found.strength.min():,.1f}"
-        if found.surplus > 0:
-            lower["Over-identification, p"] = p_value_text(found.agreement)
-        if found.moments is not None:
-            own.append("The test of no effect allows for weak instruments.")
-    for name, p in () if equality is None else equality["p_value"].items():
-        lower[f"Equal effects of {name}, p"] = p_value_text(p)
-    terms = [Term(name, *row) for name, row in zip(subject.terms, numbers, strict=True)]
-    return Column(str(subject.outcome), terms, lower, [*own, *notes(repeated, subject)], weak)
+        lower["First-stage F"] = f"{min(each.strength.min() for each in found):,.1f}"
+        for outcome, each in zip(labels.outcomes, found, strict=True):
+            if each.surplus > 0:
+                which = f" for {outcome}" if len(found) > 1 else ""
+                lower[f"Over-identification{which}, p"] = p_value_text(each.agreement)
+        if found[0].moments is not None:
+            models.append("The test of no effect allows for weak instruments.")
+    lower |= {
+        f"Equal effects of {name}, p": p_value_text(p) for name, *_, p in _equal_effects(fits)
+    }
+    treatments = labels.name if labels.are_arms else joined([*map(str, labels.terms)])
+    title = f"Effect of {treatments} on {joined([*map(str, labels.outcomes)])}"
+    places, meaning = labels.places, estimand(repeated, subject)
+    return Text(
+        title, places["terms"], places["outcomes"], meaning, rows, lower, models, notes(fits)
+    )
 
 
-def summary(
-    repeated: Repeated,
-    subject: Subject,
-    frame: pd.DataFrame,
-    equality: pd.DataFrame | None,
-    robustness: pd.Series | None,
-    overlap: Overlap | None,
-) -> Summary:
-    """The estimates, their meaning, and how they were made."""
-    own = column(repeated, subject, frame, equality)
-    section = estimates_section(own.terms)
-    header, rows = section.header, section.rows
-    if robustness is not None:
-        header += ("Robustness",)
-        rows = [(*row, f"{share:.1%}") for row, share in zip(rows, robustness, strict=True)]
-    found = repeated.instruments
-    tests = [
+def explanation(fits: Fits, words: Text, *, has_robustness: bool) -> list[str | Section]:
+    """What follows the estimates in a summary: their meaning, and how they were made."""
+    subject = fits.subject
+    parts: list[str | Section] = [
         f"The test that {name} has the same effect in every segment gives "
         f"a Wald statistic of {statistic:.2f} on {df} degrees of freedom, with a p-value of "
         f"{p_value_text(p)}."
         if np.isfinite(p)
         else f"There are too few clusters to test whether the effects of {name} are equal."
-        for name, statistic, df, p in (() if equality is None else equality.itertuples())
+        for name, statistic, df, p in _equal_effects(fits)
     ]
-    parts: list[str | Section] = [
-        Section("", "", header, rows),
-        *tests,
-        *(() if found is None else diagnosis_in_words(found, subject.terms)),
-        estimand(repeated, subject),
-    ]
-    if robustness is not None:
+    for outcome, found in zip(subject.labels.outcomes, fits.diagnoses, strict=False):
+        lines = diagnosis_in_words(found, subject.labels.rows, is_ratio=subject.question.is_local)
+        parts += lines if len(fits.outcomes) == 1 else [f"For {outcome}: {' '.join(lines)}"]
+    parts.append(words.estimand)
+    if has_robustness:
         is_coefficient = subject.question.estimand == "weighted"
         other = "the treatment" if is_coefficient else "the weights (the Riesz representer)"
         parts.append(_ROBUSTNESS.format(other))
-    parts.append(Section("", "", (), _method(repeated, subject, overlap)))
-    if overlap:
-        parts.append(overlap._section())
+    overlaps = {} if subject.question.estimand == "weighted" else fits.overlaps
+    parts.append(method(fits, words, [*overlaps.values()]))
+    if overlaps and subject.controls:
+        parts.append(largest_gaps([*overlaps.values()]))
     if subject.readings:
         parts.append(Section("", "", ("Role", "Columns", "Read as"), grouped(subject.readings)))
-    parts += [f"Note: {note}" for note in notes(repeated, subject)]
-    treatments = joined([*map(str, subject.treatments)])
-    return Summary.of(f"Effect of {treatments} on {subject.outcome}", parts)
-
-
-def _score(repeated: Repeated, subject: Subject) -> str:
-    if subject.question.estimand != "weighted":
-        return "AIPW"
-    if repeated.first.folds or repeated.first.members:
-        return "ADML"
-    return "2SLS" if subject.instruments else "least squares"
-
-
-def _method(repeated: Repeated, subject: Subject, overlap: Overlap | None) -> list[tuple[str, ...]]:
-    data, (of_y, of_t) = repeated.first.data, repeated.first.models
-    errors = "robust, HC3" if subject.question.estimand == "weighted" else "robust, jackknife"
-    if counts := data.cluster_counts:
-        by = f" by {joined([*map(str, subject.clusters)])}" if subject.clusters else ""
-        errors = f"clustered{by}, CR3; {' and '.join(counted(c, 'cluster') for c in counts)}"
-    weighted = "" if data.weights is None else ", weighted"
-    weighted += "" if subject.weights is None else f" by {subject.weights}"
-    arms = () if overlap is None else overlap.effective_rows.itertuples()
-    effective = [f"{worth:,.0f} of {rows:,} {arm}" for arm, rows, worth in arms]
-    role = "Instrument" if subject.instruments else "Treatment"
-    lines = {
-        "Rows": f"{len(data.y):,}{weighted}",
-        "Effective rows": joined(effective) if effective else "",
-        "Controls": "" if subject.readings else ", ".join(map(str, subject.controls)),
-        "Fixed effects": ", ".join(data.fixed_effects),
-        "Errors": errors,
-        "Outcome model": f"{of_y}{_favourite(repeated, 'g')}",
-        f"{role} model": f"{of_t}{_favourite(repeated, 'm')}",
-        "Bias": _bias(repeated.average, subject),
-        "Splits": _splits(repeated),
-        "Method": f"{_score(repeated, subject)}; augmented-dml {__version__}, seed {subject.seed}",
-    }
-    return [line for line in lines.items() if line[1]]
-
-
-def _splits(repeated: Repeated) -> str:
-    average, folds = repeated.average, repeated.first.folds
-    if not folds:
-        return "none: the models were fitted to all rows, without cross-fitting"
-    splits = f"{len(average.thetas)}, of {len(folds)} folds, cross-fitted"
-    if len(average.thetas) == 1:
-        return splits
-    noise = np.max(average.noise / average.se)
-    return f"{splits}; another seed moves an estimate by about {noise:.2f} standard errors"
-
-
-def _bias(effects: Effects, subject: Subject) -> str:
-    if not effects.allowed.any():
-        return ""
-    return "; ".join(
-        f"{term}: the error includes an allowance of {number(size, se)}"
-        for term, size, se in zip(subject.terms, effects.allowed, effects.se, strict=True)
-    )
-
-
-def _favourite(repeated: Repeated, role: str) -> str:
-    """The pool member that most often won a role."""
-    wins: dict[str, int] = {}
-    for (learner, played), count in repeated.roles.items():
-        wins[learner] = wins.get(learner, 0) + count * (role in played.split())
-    if len(wins) < 2:
-        return ""
-    return f"; most often best: {max(wins, key=wins.__getitem__)}"
+    return parts

@@ -32,8 +32,8 @@ class ArmRidge:
         self.data, self._features = data, features
         self.serves = np.hstack([np.ones((count, 1)), np.eye(count)[:, 1:], serves])
         self.table = Design(self._table, n)
-        seen = Design(self._seen, n)
-        self.seen = seen if data.blocks is None else _within(seen, data)
+        self._raw = Design(self._seen, n)
+        self.seen = self._raw if data.blocks is None else _within(self._raw, data)
         self.smoother = Smoother(self.seen, data.w, free=count)
 
     @classmethod
@@ -86,12 +86,21 @@ class ArmRidge:
 
     def _under(self, rows: Indices | slice, coef: Array) -> Array:
         """Each arm's predictions for some rows, each of which has its own coefficients."""
-        return self.serves @ (self.table[rows] * coef).T
+        h = self.serves @ (self.table[rows] * coef).T
+        if self.data.blocks is None:
+            return h
+        own = np.einsum("kn,kn->n", self.data.arms[:, rows], h)
+        return h - own + np.einsum("ij,ij->i", self.seen[rows], coef)
 
     def fit(self, y: Array) -> "ArmFit":
         """To one outcome."""
         coef = self.smoother.coefficients(self.within(y)[:, None])[:, 0]
         return ArmFit(self, y, np.ascontiguousarray((self.table @ (self.serves * coef).T).T))
+
+    def forget(self) -> None:
+        """Free the tables of features, which are computed again if they are needed."""
+        for design in (self.table, self._raw, self.seen):
+            design.forget()
 
     def within(self, values: Array) -> Array:
         """The values less their blocks' means."""

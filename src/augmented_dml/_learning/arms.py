@@ -102,7 +102,11 @@ class SmoothedArms:
 
     def carried(self, aipw: AIPW) -> Array:
         """Each row's influence on the arms' means, through both models' coefficients."""
-        return self._whole.carried(aipw.slopes) + self.chances.carried(aipw)
+        carried = self._whole.carried(aipw.slopes) + self.chances.carried(aipw)
+        if not isinstance(self, LinearArms):
+            # This is the last use of features that serve no other outcome.
+            self._whole.ridge.forget()
+        return carried
 
     @property
     def members(self) -> Sequence[PoolMember]:

@@ -31,6 +31,10 @@ class Design:
             table[rows] = self._rows_of(rows)
         return table
 
+    def forget(self) -> None:
+        """Free any table that was kept."""
+        vars(self).pop("_table", None)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_table"}
 

@@ -102,7 +102,7 @@ class Searcher:
         data, rows = self.data, self._samples[task.sample]
         rows = rows if task.among is None else rows[task.among[rows]]
         noise = replace(self._noise, given=task.given)
-        if data.counts is None or not len(rows):
+        if data.counts is None or not (len(rows) and self.x.size):
             return View(rows, task.target[rows], noise[rows])
         rng, counts = np.random.default_rng(self.seed), data.counts.astype(int)
         if task.sample and self._are_copies:

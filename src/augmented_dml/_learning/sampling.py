@@ -1,6 +1,7 @@
 """Random samples of rows that keep clusters whole."""
 
 import numpy as np
+import pandas as pd
 
 from augmented_dml._core.data import Indices
 
@@ -49,7 +50,7 @@ def in_batches(
     rows, batch = np.arange(len(cells)), cells
     while True:
         rows, counts, batch = (values[counts > 0] for values in (rows, counts, batch))
-        codes, batch = np.unique(batch, return_inverse=True)
+        batch, codes = pd.factorize(batch)
         if len(codes) >= min(_BATCHES, counts.sum()) or len(rows) > _MOST_PARTS:
             return rows, counts, batch
         half = rng.binomial(counts, 0.5)

@@ -60,13 +60,52 @@ class Table(Header):
         if is_treatment and is_category and count > 2:
             raise InputError(
                 f"The treatment {name!r} has {count:,} categories ({_some(words)}), which are arms "
-                "and no dose. Compare one arm at a time with the baseline, on the rows of those "
-                "two. If they are amounts, store them as plain numbers."
+                "and no dose. Only estimate compares arms, as its one treatment. If they are "
+                "amounts, store them as plain numbers."
             )
         if values is None:
             remedy = _which_is_one(words) if len(words) == 2 else "Code it as numbers."
             raise InputError(f"The {role} {name!r} holds text ({_some(words)}). {remedy}")
         return values
+
+    def has_arms(self, name: Any) -> bool:
+        """Whether a column holds categories, other than two that mean or are named yes and no."""
+        column, values = self._loaded[name], self._as_numbers(name)
+        if values is None:
+            return True
+        is_category = (
+            isinstance(column.dtype, pd.CategoricalDtype) or self._meanings(name) is not None
+        )
+        is_category |= name in self.find_all(self.reading.categorical)
+        return (
+            is_category and pd.Series(values).nunique() > 2 and not self._are_answers(name, values)
+        )
+
+    def _are_answers(self, name: Any, values: Array) -> bool:
+        """Whether labelled codes are a yes, a no and some kinds of no answer."""
+        meanings = self._meanings(name)
+        if meanings is None:
+            return False
+        words = meanings.groupby(values).first().map(answers.plain_answer)
+        return bool(words.str.match(r"yes\b").any() and words.str.match(r"no\b").any())
+
+    def arms(self, name: Any) -> Control:
+        """A treatment's categories. Numbers that a file holds as text are numbers again."""
+        control = self.control(name, categorical=True)
+        levels = pd.Series(control.levels, dtype=object)
+        numbers = pd.to_numeric(levels.map(plain_code), errors="coerce")
+        self.how[name] = f"{len(levels)} arms"
+        if numbers.isna().any():
+            return control
+        return replace(
+            control, levels=tuple(int(v) if v == int(v) else v for v in numbers.tolist())
+        )
+
+    def coded(self, name: Any, code: Any) -> Any:
+        """What a labelled code stands for, if it is one."""
+        labels = self.source.value_labels.get(name, {})
+        found = [label for own, label in labels.items() if plain_code(own) == plain_code(code)]
+        return found[0] if found and self._meanings(name) is not None else None
 
     def _recoded(self, name: Any, values: Array) -> Array | None:
         """Two codes, of which ``yes`` names one, as 1 and 0."""

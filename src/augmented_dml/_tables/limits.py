@@ -12,6 +12,9 @@ MAX_COLUMNS = 2_000
 MAX_CELLS = 100_000_000
 MAX_LEVELS = 100
 MAX_SEGMENTS = 30
+MAX_ARMS = 50
+MAX_EFFECTS = 1_000
+MAX_COUNT = 10**12
 
 
 def check_bytes(path: Path, size: int) -> None:
@@ -51,6 +54,15 @@ def check_size(rows: int, columns: int) -> None:
         raise InputError(
             f"The controls take {columns:,} columns on {rows:,} rows, counting each category, and "
             f"the limit is {MAX_CELLS:,} cells. Name fewer controls, or take a sample."
+        )
+
+
+def check_effects(rows: int, count: int) -> None:
+    """Refuse too many effects, each of which has an influence in every row."""
+    if count > (limit := min(MAX_EFFECTS, MAX_CELLS // rows)):
+        raise InputError(
+            f"The outcomes, arms and segments make {count:,} effects, and on {rows:,} rows the "
+            f"limit is {limit:,}. Estimate some at a time."
         )
 
 

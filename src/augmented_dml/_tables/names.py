@@ -19,6 +19,12 @@ def plain_name(name: object) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
+def names_a_time(name: object) -> bool:
+    """Whether a column is called as periods are."""
+    words = "year|yr|time|period|date|month|quarter|week|day|wave|round"
+    return bool(re.search(rf"^t$|(?<![a-z])({words})", str(name).lower()))
+
+
 def listed(names: Any) -> list[Any]:
     """No name, one or several, as a list."""
     if isinstance(names, set | frozenset):

@@ -18,7 +18,10 @@ def canonical_order(columns: Columns) -> Indices:
     t = columns.values[columns.named.treatments[0]]
     # The controls' own order must not matter either, and nor must their names or units.
     controls = sorted((c.values for c in columns.controls), key=lambda x: -_relation(x, t))
-    keys = [*controls, *reversed(columns.values.values())]
+    # Further outcomes only break ties, so that each gets the estimate that it would get alone.
+    last = columns.named.outcomes
+    keys = [*controls, *(v for name, v in reversed(columns.values.items()) if name not in last)]
+    keys += [columns.values[name] for name in last]
     order = _sorted([*keys, *columns.labels.values()], len(columns.rows))
     order = order[np.random.RandomState(0).permutation(len(order))]
     if columns.named.clusters:

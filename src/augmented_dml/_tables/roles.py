@@ -14,7 +14,10 @@ _NAMES_SHOWN = 200
 
 @dataclass(frozen=True)
 class Roles:
-    """The roles as the user gave them. ``extras`` names further columns, or gives their values."""
+    """The roles as the user gave them. ``others`` are further outcomes.
+
+    ``extras`` names further columns, or gives their values.
+    """
 
     outcome: str
     treatment: Names
@@ -25,13 +28,15 @@ class Roles:
     by: str | None = None
     instruments: Names | None = None
     extras: dict[str, Any] = field(default_factory=dict)
+    others: Names = ()
+    blocks: Names | None = None
 
 
 @dataclass(frozen=True)
 class Named:
     """The same roles under the table's own names, with the defaults filled in."""
 
-    outcome: Any
+    outcomes: list[Any]
     treatments: list[Any]
     clusters: list[Any]
     fixed_effects: list[Any]
@@ -41,15 +46,17 @@ class Named:
     extras: dict[str, Any]
     categorical: list[Any]
     wants_clusters: bool
+    blocks: list[Any]
     controls: list[Any] = field(default_factory=list)
 
     @classmethod
     def of(cls, roles: Roles, table: Table) -> "Named":
         """Find every column, and refuse roles that clash."""
-        outcome, treatments = table.find(roles.outcome), table.find_all(roles.treatment)
-        clusters, effects = (
+        outcomes = [table.find(roles.outcome), *table.find_all(roles.others)]
+        treatments = table.find_all(roles.treatment)
+        clusters, effects, blocks = (
             list(dict.fromkeys(table.find_all(names)))
-            for names in (roles.cluster, roles.fixed_effects)
+            for names in (roles.cluster, roles.fixed_effects, roles.blocks)
         )
         weights = None if roles.weights is None else table.find(roles.weights)
         by, *more = table.find_all(roles.by) or [None]
@@ -57,17 +64,21 @@ class Named:
             raise InputError("by takes one column. Combine several into one, such as 'north, men'.")
         if len(clusters) > 2 or not treatments:
             raise InputError("Name at least one treatment, and at most two cluster columns.")
-        if len({outcome, *treatments}) <= len(treatments):
+        if len({*outcomes, *treatments}) < len(outcomes) + len(treatments):
             raise InputError("The outcome and each treatment must be different columns.")
-        if weights is not None and weights in (outcome, *treatments):
+        if weights is not None and weights in (*outcomes, *treatments):
             raise _second_role(weights, "the weights")
         instruments = list(dict.fromkeys(table.find_all(roles.instruments)))
         if roles.instruments is not None and not instruments:
             raise InputError("instruments is empty. Name at least one, or leave it out.")
-        for name in {outcome, weights, *effects}.intersection(instruments):
+        if roles.blocks is not None and not blocks:
+            raise InputError("blocks is empty. Name a column, or leave it out.")
+        for name in {*outcomes, *treatments, weights, *instruments}.intersection(blocks):
+            raise _second_role(name, "the blocks")
+        for name in {*outcomes, weights, *effects}.intersection(instruments):
             raise _second_role(name, "an instrument")
         named = cls(
-            outcome,
+            outcomes,
             treatments,
             clusters,
             effects,
@@ -77,11 +88,14 @@ class Named:
             {role: table.find(v) for role, v in roles.extras.items() if isinstance(v, str)},
             table.find_all(table.reading.categorical),
             roles.cluster is None,
+            blocks,
         )
+        if (counts := named.extras.get("frequency", ...)) in (*outcomes, *treatments, weights):
+            raise _second_role(counts, "the frequency")
         named = replace(named, controls=named._find_controls(roles.controls, table))
         for name in set(named.categorical) - {
             *named.controls,
-            *named.roles.keys() - {outcome, weights},
+            *named.roles.keys() - {*outcomes, weights},
         }:
             raise InputError(
                 f"categorical names {name!r}, which is no control. Leave it out there."
@@ -89,14 +103,21 @@ class Named:
         return named
 
     @property
+    def outcome(self) -> Any:
+        """The first."""
+        return self.outcomes[0]
+
+    @property
     def roles(self) -> dict[Any, str]:
         """The first role of each column that has one besides being a control."""
-        pairs = [(self.outcome, "outcome"), *((name, "treatment") for name in self.treatments)]
+        pairs = [(name, "outcome") for name in self.outcomes]
+        pairs += [(name, "treatment") for name in self.treatments]
         pairs += [(name, "instrument") for name in self.instruments]
         if self.weights is not None:
             pairs.append((self.weights, "weight"))
         pairs += [(name, role) for role, name in self.extras.items()]
         pairs += [(name, "fixed effect") for name in self.fixed_effects]
+        pairs += [(name, "block") for name in self.blocks]
         first: dict[Any, str] = {}
         for name, role in [*pairs, *((name, "cluster") for name in self.clusters)]:
             first.setdefault(name, role)
@@ -106,7 +127,7 @@ class Named:
     def labelled(self) -> set[Any]:
         """The columns that hold labels, even if those look like numbers."""
         groupings = {self.by, self.extras.get("fold"), *self.clusters, *self.fixed_effects}
-        return {*groupings, *self.categorical} - {self.outcome}
+        return {*groupings, *self.blocks, *self.categorical} - {*self.outcomes}
 
     def _find_controls(self, given: Controls, table: Table) -> list[Any]:
         if given is None or given is ...:
@@ -115,11 +136,15 @@ class Named:
             if given is None and names:
                 raise _unnamed(names)
         else:
-            names = [name for name in table.find_all(given) if name not in self.fixed_effects]
+            names = [
+                name
+                for name in table.find_all(given)
+                if name not in (*self.fixed_effects, *self.blocks)
+            ]
         names = list(dict.fromkeys(names if self.by is None else [*names, self.by]))
         check_size(0, len(names))
         for name in {
-            self.outcome,
+            *self.outcomes,
             *self.treatments,
             *self.instruments,
             *self.extras.values(),

@@ -50,7 +50,7 @@ def read_controls(
 def _check_order(control: Control, values: Mapping[Any, Array], named: Named) -> None:
     """Refuse a control that gives the outcome away, or that numbers rows sorted by a treatment."""
     is_id = not (control.values % 1).any() and len(np.unique(control.values)) == len(control.values)
-    for name in (named.outcome, *(named.treatments if is_id else ())):
+    for name in (*named.outcomes, *(named.treatments if is_id else ())):
         if _follows(values[name], control):
             how = "only numbers the rows, which are sorted by" if is_id else "determines"
             raise InputError(
@@ -86,8 +86,8 @@ def check_arms(values: Mapping[Any, Array]) -> None:
         if not (first & second).any():
             raise InputError(
                 f"{a!r} and {b!r} exclude each other, so they are arms of one treatment, and "
-                "each coefficient would mix in the other's effect. Compare one arm at a time with "
-                "the baseline, on the rows of those two. For lags beside fixed effects, name "
+                "each coefficient would mix in the other's effect. Give estimate one column of "
+                "arms, with any strata as blocks=. For lags beside fixed effects, name "
                 "estimand='weighted'."
             )
 

@@ -44,12 +44,12 @@ class Columns:
             named = self.named = Named.of(roles, table)
             n = self.table_rows = table.load([*named.roles, *named.controls], named.labelled)
         check_size(n, len(named.controls))
-        check_rows(n)
-        self.rows, self.notes = np.arange(n), list[str]()
+        self.rows, self.notes, self.extras = np.arange(n), list[str](), dict[str, Array]()
+        check_rows(n, 1 if "frequency" in named.extras else MIN_ROWS)
         self.values = {
-            name: table.labels(name).values if role == "fold" else table.numbers(name, role)
+            name: self._read(table, name, role)
             for name, role in named.roles.items()
-            if role not in ("cluster", "fixed effect", "instrument")
+            if role not in ("cluster", "fixed effect", "block", "instrument")
         }
         self._instruments = {
             name: table.control(name, categorical=name in named.labelled)
@@ -59,12 +59,12 @@ class Columns:
         for name, instrument in self._instruments.items():
             check_levels(name, len(instrument.levels or ()))
             self.values[name] = instrument.values
-        check_totals([self.values[name] for name in (named.outcome, *named.treatments)])
-        groupings = {name: table.labels(name) for name in {*named.clusters, *named.fixed_effects}}
-        self.labels = {
-            name: groupings[name].values for name in [*named.clusters, *named.fixed_effects]
-        }
-        self._levels = {name: groupings[name].levels for name in named.fixed_effects}
+        if "frequency" not in named.extras:
+            check_totals([self.values[name] for name in (*named.outcomes, *named.treatments)])
+        grouped = dict.fromkeys([*named.clusters, *named.fixed_effects, *named.blocks])
+        groupings = {name: table.labels(name) for name in grouped}
+        self.labels = {name: labels.values for name, labels in groupings.items()}
+        self._levels = {name: labels.levels for name, labels in groupings.items()}
         self.extras = {
             role: self.values[named.extras[role]]
             if role in named.extras
@@ -79,11 +79,30 @@ class Columns:
         table.check_used()
         self._drop_incomplete(reading)
         self._drop_singletons()
-        # In a panel they may be lags, which ``estimate`` allows if asked.
-        if not (named.fixed_effects or named.instruments):
-            check_arms({name: self.values[name] for name in named.treatments})
+        self._check_treatments()
         if self.segments is not None:
             check_segments(self.segments)
+
+    def _read(self, table: Table, name: Any, role: str) -> Array:
+        if role == "treatment":
+            return self._treatment(table, name)
+        return table.labels(name).values if role == "fold" else table.numbers(name, role)
+
+    def _treatment(self, table: Table, name: Any) -> Array:
+        return table.numbers(name, "treatment")
+
+    def _check_treatments(self) -> None:
+        if not (self.named.fixed_effects or self.named.instruments):
+            check_arms({name: self.values[name] for name in self.named.treatments})
+
+    @property
+    def counts(self) -> Array | None:
+        """Each row is one observation."""
+        return None
+
+    def _size(self, rows: Any) -> int:
+        """How many observations some rows hold."""
+        return int(rows.sum() if self.counts is None else np.nansum(self.counts[rows]))
 
     def _in_order(self, groupings: Mapping[Any, Control]) -> Named:
         """With the fixed effect that has the most levels first, as the clusters' default."""
@@ -99,12 +118,14 @@ class Columns:
         dropped, notes = incomplete_rows(
             self.values | self.labels, {c.name: c.values for c in checked}, reading
         )
-        roles = self.named.outcome, *self.named.treatments
+        roles = *self.named.outcomes, *self.named.treatments
         amounts = {name: self.values[name] for name in roles}
         amounts |= {c.name: c.values for c in self.controls if c.levels is None}
         self.notes += notes + differences(amounts, dropped)
+        check_rows(self._size(~dropped))
+        if (counts := self.counts) is not None:
+            dropped |= counts == 0
         if dropped.any():
-            check_rows(int((~dropped).sum()))
             self.keep(np.flatnonzero(~dropped))
         if self.named.weights is not None:
             normalise_weights(self.values[self.named.weights], len(self.rows))
@@ -131,7 +152,7 @@ class Columns:
             width += shared
         check_size(len(self.rows), width)
         alone = singleton_rows(factors, np.ones(len(self.rows), bool))
-        if (~alone).sum() < MIN_ROWS <= len(alone):
+        if self._size(~alone) < MIN_ROWS:
             raise InputError(
                 "Nearly every row is alone in its fixed effect, so nothing is left to compare. "
                 "Leave out of the fixed effects and the controls any column that identifies a row."
@@ -144,7 +165,7 @@ class Columns:
 
     def _drop(self, dropped: Any, why: str) -> None:
         if dropped.any():
-            check_rows(int((~dropped).sum()))
+            check_rows(self._size(~dropped))
             self.notes.append(f"{dropped.sum():,} of {len(dropped):,} rows {why}.")
             self.keep(np.flatnonzero(~dropped))
 
@@ -163,13 +184,14 @@ class Columns:
             None,
         )
 
+    def labels_of(self, name: Any) -> Any:
+        """The rows' labels in a grouping, as the table has them."""
+        return np.asarray(pd.Index(self._levels[name]))[self.labels[name].astype(int)]
+
     @property
     def panel(self) -> dict[str, Any]:
-        """The rows' labels in each fixed effect."""
-        return {
-            str(name): np.asarray(pd.Index(levels))[self.labels[name].astype(int)]
-            for name, levels in self._levels.items()
-        }
+        """Those in each fixed effect."""
+        return {str(name): self.labels_of(name) for name in self.named.fixed_effects}
 
     @property
     def instruments(self) -> list[tuple[Any, Array]]:

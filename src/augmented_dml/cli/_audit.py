@@ -32,6 +32,7 @@ def audit(
     no_clusters: o.NoClusters = False,
     weights: o.Weights = None,
     fixed_effects: o.FixedEffects = None,
+    instruments: o.Instruments = None,
     model_y: Annotated[
         str | None,
         o.option("The outcome learner: linear (default), lasso, forest, boosting.", "NAME"),
@@ -78,9 +79,10 @@ def audit(
         if not any(predictions.values()):
             options |= {"model_y": model_y or "linear", "model_t": model_t or "linear"}
             result = augmented_dml.audit_frame(file, **options)
-        elif model_y or model_t:
+        elif model_y or model_t or instruments:
             raise InputError(
-                "Give either learners (--model-y, --model-t) or columns of predictions."
+                "Give either learners (--model-y, --model-t) and any --instruments, or columns of "
+                "predictions."
             )
         else:
             result = augmented_dml.audit_predictions(file, **predictions, **options)

@@ -1,31 +1,49 @@
 """``augmented-dml estimate``."""
 
+from contextlib import suppress
+from enum import Enum
 from typing import Annotated, Any, cast
 
 import typer
 
 import augmented_dml
 from augmented_dml.cli import _options as o
+from augmented_dml.errors import InputError
+
+
+class Show(str, Enum):
+    """The results that follow from an estimate."""
+
+    effects = "effects"
+    means = "means"
+    lift = "lift"
+    ratio = "ratio"
+    itt = "itt"
 
 
 def estimate(
     context: typer.Context,
     file: o.File,
-    outcome: o.Outcome,
+    outcome: Annotated[list[str], o.option("The outcome, or several.", "COLUMN...")],
     treatment: o.Treatment,
     controls: o.Controls = None,
     all_controls: o.AllControls = False,
     no_controls: o.NoControls = False,
+    baseline: Annotated[str | None, o.option("The arm to compare the others with.", "ARM")] = None,
+    propensity: Annotated[
+        list[str] | None, o.option("The known chance, or its column.", "[ARM=]CHANCE...")
+    ] = None,
+    blocks: Annotated[list[str] | None, o.option("An experiment's strata.", "COLUMN...")] = None,
+    frequency: Annotated[str | None, o.option("How many observations each row is.")] = None,
+    show: Annotated[Show, typer.Option(help="What to print and write.")] = Show.effects,
     cluster: o.Cluster = None,
     no_clusters: o.NoClusters = False,
     weights: o.Weights = None,
     fixed_effects: o.FixedEffects = None,
     by: Annotated[str | None, o.option("Segments, each of which gets its own effect.")] = None,
-    instruments: Annotated[
-        list[str] | None, o.option("Instruments for the treatment.", "COLUMN...")
-    ] = None,
+    instruments: o.Instruments = None,
     estimand: Annotated[
-        str | None, o.option("weighted; or for a yes-or-no treatment, att or ate.", "NAME")
+        str | None, o.option("weighted; or for a yes-or-no treatment, att, ate or late.", "NAME")
     ] = None,
     scope: Annotated[str, o.option("population, or sample.", "NAME")] = "population",
     trim: Annotated[
@@ -66,7 +84,10 @@ def estimate(
         result = augmented_dml.estimate(
             file,
             by=by,
-            instruments=instruments or None,
+            baseline=baseline,
+            propensity=_chances(propensity or []),
+            blocks=blocks or None,
+            frequency=frequency,
             estimand=cast("Any", estimand),
             scope=cast("Any", scope),
             trim=trim,
@@ -78,4 +99,17 @@ def estimate(
             splits=splits,
             **o.table_arguments(context),
         )
-        o.publish(result, latex, html, csv)
+        shown = result if show is Show.effects else getattr(result, show.value)
+        o.publish(shown() if callable(shown) else shown, latex, html, csv)
+
+
+def _chances(entries: list[str]) -> Any:
+    """One chance or column, or a dict of them by arm."""
+    given: dict[str, float | str] = {}
+    for arm, _, chance in (entry.rpartition("=") for entry in entries):
+        given[arm] = chance
+        with suppress(ValueError):
+            given[arm] = float(chance)
+    if len(given) < len(entries) or ("" in given and len(given) > 1):
+        raise InputError("Give --propensity one value, or each arm's own as ARM=CHANCE.")
+    return given.get("", given or None)

@@ -21,6 +21,9 @@ _LISTS = (
     "--fixed-effects",
     "--units",
     "--instruments",
+    "--outcome",
+    "--blocks",
+    "--propensity",
 )
 
 
@@ -56,6 +59,7 @@ ModelT = Annotated[str, option("The treatment learner, likewise.", "NAME")]
 Latex = Annotated[Path | None, option("Write the table as LaTeX.", "OUT")]
 Html = Annotated[Path | None, option("Write the table and its plot as a page.", "OUT")]
 Csv = Annotated[Path | None, option("Write the table as CSV.", "OUT")]
+Instruments = Annotated[list[str] | None, option("Instruments for the treatment.", "COLUMN...")]
 FixedEffects = Annotated[
     list[str] | None,
     option("Such as the unit and the period; the largest is the cluster.", "COLUMN..."),
@@ -81,7 +85,7 @@ Seed = Annotated[int, option("Seeds the folds and the learners.", "N")]
 Jobs = Annotated[int | None, option("How many fits run at once.", "N")]
 
 _OF_THE_TABLE = (
-    *("outcome", "treatment", "controls", "cluster", "weights", "fixed_effects"),
+    *("outcome", "treatment", "controls", "cluster", "weights", "fixed_effects", "instruments"),
     *(
         "categorical",
         "drop_missing",
@@ -125,9 +129,10 @@ class ListsCommand(TyperCommand):
         """Repeat the option before each of its words. The name of a file ends the list."""
         spread: list[str] = []
         current = None
+        several = {name for option in self.params if option.multiple for name in option.opts}
         for word in args:
             if word.startswith("--"):
-                current = word if word in _LISTS else None
+                current = word if word in _LISTS and word in several else None
             elif current and spread[-1] != current:
                 if Path(word).suffix and os.path.isfile(word):
                     current = None

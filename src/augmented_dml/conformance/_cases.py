@@ -73,6 +73,17 @@ def _adoption(*, is_sampled: bool) -> Sample:
     return replace(sample, groups=units[kept], periods=periods[kept])
 
 
+def _experiment(arms: int) -> Sample:
+    """``m`` has each arm's chance. Of two arms, the second is an offer that some take up."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, arms))
+    odds, g = np.exp(x / 2), np.abs(x).sum(axis=1)
+    arm = 1.0 * (x / 2 + rng.gumbel(size=x.shape)).argmax(axis=1)
+    t = arm if arms > 2 else 1.0 * (3 * arm - 1.5 > rng.logistic(size=600))
+    sample = Sample(t + g + rng.normal(size=600), t, x, 1.0, odds / odds.sum(axis=1)[:, None], g)
+    return sample if arms > 2 else replace(sample, z=arm)
+
+
 DESIGNS: dict[str, Callable[[], Sample]] = {
     "paper": partial(datasets.make_paper, ROWS, random_state=0),
     "smooth": partial(datasets.make_smooth, ROWS, random_state=0),
@@ -94,6 +105,8 @@ DESIGNS: dict[str, Callable[[], Sample]] = {
     "programme": partial(datasets.make_programme, 600, random_state=0),
     "small programme": partial(datasets.make_programme, 200, random_state=0),
     "weighted, clustered programme": _sampled_programme,
+    "three arms": partial(_experiment, 3),
+    "an offer": partial(_experiment, 2),
     "adoption": partial(_adoption, is_sampled=False),
     "weighted, unbalanced adoption": partial(_adoption, is_sampled=True),
     "three levels": partial(datasets.make_levels, ROWS, random_state=0),
@@ -118,7 +131,8 @@ LEARNERS: dict[str, Estimator] = {
 class Case:
     """A design, the learners of g and of m, a score and a mode, by name.
 
-    With ``"auto"`` for both learners, it is the default of ``estimate``.
+    With ``"auto"`` for both learners, it is the default of ``estimate``. With ``"known"`` for m,
+    it is an experiment.
     """
 
     design: str
@@ -239,6 +253,8 @@ CASES: tuple[Case, ...] = (
         for estimand in get_args(Estimand)[1:]
         for scope in get_args(Scope)
     ),
+    Case("three arms", "tree", "known", hosts=("estimate",), estimand="ate"),
+    Case("an offer", "neighbours", "known", hosts=("estimate",), estimand="ate"),
     Case("adoption", "linear", "logistic", hosts=("did",), estimand="att"),
     Case("weighted, unbalanced adoption", "linear", "logistic", hosts=("did",), estimand="att"),
     *(Case(design, "auto", "auto", hosts=("estimate",)) for design in _DEFAULTS),

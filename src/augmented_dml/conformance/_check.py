@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from augmented_dml.conformance import _default, _did
+from augmented_dml.conformance import _default, _did, _experiment
 from augmented_dml.conformance._cases import Case, Route
 from augmented_dml.conformance._setup import Numbers
 
@@ -49,6 +49,8 @@ def compare(case: Case, host: Route) -> Comparison:
     """
     if host == "did":
         return Comparison(*_did.both(case))
+    if case.m == "known":
+        return Comparison(*_experiment.both(case))
     if case.g == "auto":
         return Comparison(*_default.both(case))
     driver = importlib.import_module(f"augmented_dml.conformance._{host}")

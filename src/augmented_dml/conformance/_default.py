@@ -30,7 +30,7 @@ def both(case: Case) -> tuple[Numbers, Numbers]:
         table["w"], options["weights"] = sample.weights, "w"
     result = estimate(table, outcome="y", treatment="t", scope=case.scope, **options)
 
-    fit, rows = result._repeated.first, result._subject.rows
+    fit, rows = result._fits.outcomes[0].first, result._fits.subject.rows
     y, t = sample.y[rows], sample.t[rows]
     sampling = {"weights": sample.weights, "clusters": ways, "fixed_effects": labels, "z": sample.z}
     given: dict[str, Any] = {name: v[rows] for name, v in sampling.items() if v is not None}

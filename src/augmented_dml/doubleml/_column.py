@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from augmented_dml._core.averages import LOCAL, NAMES
+from augmented_dml._core.averages import COMPLIERS, LOCAL, NAMES
 from augmented_dml._core.data import cluster_codes
 from augmented_dml._core.instruments import WEAK
 from augmented_dml._core.variance import covariance
+from augmented_dml._did.reading import as_label
 from augmented_dml.doubleml import _host
 from augmented_dml.doubleml._as_fitted import data_as_fitted
 from augmented_dml.doubleml._base import Augmented
@@ -33,7 +34,7 @@ def column(fit: Any) -> Column:
         fixed_effects=run.absorbed if run else (),
         rows=int(fit.n_obs),
         clusters=[*map(int, clusters)],
-        weighted=_is_weighted(fit),
+        weighted=_host.is_weighted(fit),
         splits=fit.n_rep,
     )
     bounds = fit.confint()
@@ -64,17 +65,32 @@ def _weak(fit: Any, data: Any) -> list[str]:
 def _estimand(fit: Any) -> str:
     """Nothing is said of the host's models that this package does not know."""
     kinds = {kind.__name__ for kind in type(fit).__mro__}
-    if callable(fit.score) or ("DoubleMLIRM" in kinds and _is_weighted(fit)):
+    if callable(fit.score) or ("DoubleMLIRM" in kinds and _host.is_weighted(fit)):
         return ""
     if "DoubleMLIRM" in kinds:
         return NAMES["att" if fit.score == "ATTE" else "ate"]
+    if "DoubleMLIIVM" in kinds:
+        return COMPLIERS
     if "DoubleMLPLIV" in kinds:
         return LOCAL
     return NAMES["weighted"] if kinds & {"DoubleMLPLR", "DoubleMLPLPR"} else ""
 
 
-def _is_weighted(fit: Any) -> bool:
-    weights = getattr(fit, "weights", None)
-    return (
-        bool((weights["weights"] != 1).any()) if isinstance(weights, dict) else weights is not None
+def levels_column(fit: Any) -> Column:
+    """The means of a ``DoubleMLAPOS``."""
+    _host.check_fitted(fit)
+    table = _host.data_object(fit)
+    names = [f"{table.d_cols[0]} = {as_label(level)}" for level in fit.treatment_levels]
+    terms = [term._replace(p_value=np.nan) for term in _host.terms(names, fit.framework)]
+    clusters = cluster_codes(table.cluster_vars).max(axis=0) + 1 if table.is_cluster_data else []
+    lower = details(
+        type(fit).__name__,
+        fit.score,
+        estimand="means",
+        rows=int(table.n_obs),
+        clusters=[*map(int, clusters)],
+        weighted=_host.is_weighted(fit.modellist[0]),
+        splits=fit.n_rep,
     )
+    notes = [models_note(*map(_host.learner_in_words, _host.cell_learners(fit)))]
+    return Column(str(table.y_col), terms, lower, notes, null=None, quantity="mean of")

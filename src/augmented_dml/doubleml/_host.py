@@ -26,6 +26,7 @@ from augmented_dml._core.effects import Effects
 from augmented_dml._learning.foreign.estimators import describe
 from augmented_dml._tables.beside import read_factors
 from augmented_dml.errors import InputError
+from augmented_dml.report.column import Term
 
 __all__ = [
     "IN_TURN",
@@ -140,6 +141,20 @@ def learner_in_words(estimator: Any) -> str:
 def cell_learners(model: Any) -> tuple[Any, Any]:
     """Those of the outcome and of any chances, in a model that has one for each cell or arm."""
     return model._learner["ml_g"], model._learner["ml_m"]
+
+
+def is_weighted(model: Any) -> bool:
+    """Whether it has weights other than 1."""
+    weights = getattr(model, "weights", None)
+    if isinstance(weights, dict):
+        return "weights_bar" in weights or bool((weights["weights"] != 1).any())
+    return weights is not None
+
+
+def terms(names: list[str], framework: Any) -> list[Term]:
+    """A framework's numbers, as a table's rows."""
+    parts = [framework.thetas, framework.ses, framework.pvals, framework.confint()]
+    return [Term(k, *row) for k, row in zip(names, np.column_stack(parts).tolist(), strict=True)]
 
 
 def nearest_repetition(framework: Any) -> tuple[tuple[float, float], Effects, int]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from augmented_dml._core.averages import NAMES, Arms
-from augmented_dml._did.analysis import StaggeredAnalysis
+from augmented_dml._did.analysis import Predicted, StaggeredAnalysis
 from augmented_dml._did.plan import Plan
 from augmented_dml._did.reading import as_label, read_study
 from augmented_dml._did.result import DiD
@@ -17,8 +17,10 @@ from augmented_dml._estimands.differences import Cell, Comparison
 from augmented_dml._tables.options import Reading
 from augmented_dml._tables.roles import Roles
 from augmented_dml.doubleml import _host
+from augmented_dml.doubleml._read_irm import outcome_models
 from augmented_dml.errors import DeclinedError, InputError
-from augmented_dml.report.column import Column, Term, details, models_note
+from augmented_dml.report.column import Column, details, models_note
+from augmented_dml.report.text import time_text
 
 _TITLES = {"Group": "cohort", "Time": "period", "Event Study": "time since adoption"}
 
@@ -50,7 +52,7 @@ def read_did_multi(fit: Any) -> StaggeredAnalysis:
     mean = reduce(add, (models[cell].framework * share for cell, share in shares.items()))
     reported, own, rep = _host.nearest_repetition(mean)
 
-    def arms(comparison: Comparison) -> Arms | None:
+    def arms(comparison: Comparison) -> Predicted | None:
         model = models.get(comparison.cell)
         return None if model is None else _arms(model, comparison, rep, table.x_cols)
 
@@ -58,7 +60,9 @@ def read_did_multi(fit: Any) -> StaggeredAnalysis:
         if shares.keys() - {*other._account.codes}:
             raise DeclinedError("A cell has too few units to audit. Leave it out of the fit.")
         members = np.array([[shares.get(cell, 0.0) for cell in other._account.codes]])
-        return replace(other, _pools=((members, True),), _index=pd.Index(["mean by cohort"]))
+        used, index = pd.Series(members[0] > 0), pd.Index(["mean by cohort"])
+        within = None if used.equals(other._account.cells.event >= 0) else used
+        return replace(other, _pools=((members, True),), _index=index, _within=within)
 
     notes = ["The mean by group is audited."]
     if len(models) < len(after):
@@ -99,7 +103,7 @@ def _plan(fit: Any, table: Any) -> Plan:
     return Plan(study, never_only, anticipation, next(own), next(own))
 
 
-def _arms(model: Any, comparison: Comparison, rep: int, controls: list[str]) -> Arms:
+def _arms(model: Any, comparison: Comparison, rep: int, controls: list[str]) -> Predicted:
     data, units, stored = comparison.data, model.id_positions, model.data_subset
     pairs = [
         (comparison.blocks, units),
@@ -113,7 +117,8 @@ def _arms(model: Any, comparison: Comparison, rep: int, controls: list[str]) -> 
             )
     found = {name: values[units, rep, 0] for name, values in model.predictions.items()}
     e = found.get("ml_m", np.full(len(units), data.t.mean()))
-    return Arms.of_two(e, found["ml_g0"], found["ml_g1"])
+    models = outcome_models(data, "att", model.learner["ml_g"], model.smpls[rep])
+    return Arms.of_two(e, found["ml_g0"], found["ml_g1"]), models
 
 
 def _learners(fit: Any) -> tuple[str, str]:
@@ -126,7 +131,9 @@ def cells_column(fit: Any) -> Column:
     _host.check_fitted(fit)
     table, names = _host.data_object(fit), []
     for gt in fit.gt_combinations:
-        cohort, base, period = (v if isinstance(v, np.datetime64) else as_label(v) for v in gt)
+        cohort, base, period = (
+            time_text(pd.Timestamp(v) if isinstance(v, np.datetime64) else as_label(v)) for v in gt
+        )
         cell = _cell(fit, *gt)
         is_usual = cell.base == cell.cohort - 1 - fit.anticipation_periods
         names.append(f"cell {cohort}, {period}" + ("" if is_usual else f", since {base}"))
@@ -140,7 +147,7 @@ def cells_column(fit: Any) -> Column:
     )
     lower["Comparison"] = fit.control_group.replace("_", " ")
     return Column(
-        str(table.y_col), _terms(names, fit.framework), lower, [models_note(*_learners(fit))]
+        str(table.y_col), _host.terms(names, fit.framework), lower, [models_note(*_learners(fit))]
     )
 
 
@@ -149,15 +156,12 @@ def means_column(means: Any) -> Column:
     title = _TITLES.get(means.aggregation_method_name, means.aggregation_method_name)
     kind = {"period": "time", "time since adoption": "event"}.get(title, title)
     names = [f"{kind} {name.removesuffix('.0')}" for name in means.aggregation_names]
-    terms = _terms([f"mean by {title}"], means.overall_aggregated_framework)
+    cells = (means.additional_parameters or {}).get("gt_combinations", ())
+    # Our placebo effects run from one base period, which the host's need not.
+    if len({gt[:2] for gt in cells}) > len({gt[0] for gt in cells}):
+        names = [name + ", on the host's base" * name.startswith("event -") for name in names]
+    terms = _host.terms([f"mean by {title}"], means.overall_aggregated_framework)
     splits, known = means.aggregated_frameworks.n_rep, means.additional_information or ""
     lower = details("DoubleMLDIDMulti", "", rows=None, estimand=NAMES["att"], splits=splits)
     notes = [f"{line.strip()}." for line in known.splitlines() if line.strip()]
-    return Column("", terms + _terms(names, means.aggregated_frameworks), lower, notes)
-
-
-def _terms(names: list[str], framework: Any) -> list[Term]:
-    numbers = np.column_stack(
-        [framework.thetas, framework.ses, framework.pvals, framework.confint()]
-    )
-    return [Term(name, *row) for name, row in zip(names, numbers.tolist(), strict=True)]
+    return Column("", terms + _host.terms(names, means.aggregated_frameworks), lower, notes)

@@ -59,7 +59,7 @@ class Ranking:
         if not is_binary(t):
             return v[rows], v[rows]
         plain = Data(data.y, data.t)
-        e = bounded("ate", plain, calibrated(plain, self.m_hat)[None])[1]
+        e = bounded("ate", plain, calibrated(plain, self.m_hat))[1]
         return v[rows], ((t - e) / (e * (1 - e)))[rows]
 
     def _mean_effect(self, inside: Array) -> tuple[float, Array, Array]:

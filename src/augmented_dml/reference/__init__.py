@@ -13,6 +13,7 @@ from augmented_dml.reference._crossfit import Fit as Fit
 from augmented_dml.reference._crossfit import OnFeatures, cross_fit, cross_fit_within, within
 from augmented_dml.reference._differences import group_time
 from augmented_dml.reference._dml import CrossFit, dml, g_mode
+from augmented_dml.reference._experiments import arm_means, late
 from augmented_dml.reference._formulas import (
     BiasTerms,
     adml,
@@ -35,6 +36,7 @@ __all__ = [
     "aipw",
     "alignment",
     "anderson_rubin",
+    "arm_means",
     "att",
     "average",
     "bias_terms",
@@ -45,6 +47,7 @@ __all__ = [
     "g_mode",
     "group_time",
     "instrumental",
+    "late",
     "robinson",
     "smoothed",
     "smoothed_average",

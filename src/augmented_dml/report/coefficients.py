@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from augmented_dml.errors import InputError
 from augmented_dml.report.column import Column
 from augmented_dml.report.plots import literal
 
@@ -15,15 +16,40 @@ _COLOURS = ("black", "#2a6f97", "#b3261e", "#5b7f2b", "#8a5a00")
 
 def height(columns: Sequence[Column]) -> float:
     """A figure's height in inches."""
-    return 1.3 + 0.3 * sum(len(column.terms) for column in columns)
+    return 0.4 + 0.9 * len({*map(_scale, columns)}) + 0.3 * sum(len(c.terms) for c in columns)
+
+
+def _scale(column: Column) -> str:
+    """What its numbers are. Those of one kind share an axis."""
+    return f"{column.quantity} {column.outcome}" if column.outcome else "effect"
 
 
 def draw_coefficients(columns: Mapping[str, Column], ax: Axes | None = None) -> Axes:
-    """A row for each term, in which each model has its own marker and 95% interval."""
+    """Each outcome on its own axis, of which the first is returned. They share out its place."""
     if ax is None:
         from matplotlib import pyplot
 
         ax = pyplot.subplots(figsize=(6.4, height([*columns.values()])), layout="constrained")[1]
+    scales: dict[str, dict[str, Column]] = {}
+    for title, column in columns.items():
+        scales.setdefault(_scale(column), {})[title] = column
+    axes = [ax]
+    if len(scales) > 1:
+        if (place := ax.get_subplotspec()) is None:
+            raise InputError("Several outcomes need an axis from subplots, which can be split.")
+        sizes = [1 + sum(len(c.terms) for c in own.values()) for own in scales.values()]
+        grid = place.subgridspec(len(scales), 1, height_ratios=sizes)
+        ax.set_subplotspec(grid[0])
+        axes += [ax.figure.add_subplot(grid[j]) for j in range(1, len(scales))]
+    for own, (scale, some) in zip(axes, scales.items(), strict=True):
+        is_titled = len(columns) > 1 and any(title != c.outcome for title, c in some.items())
+        _draw(some, scale, own, has_legend=is_titled or len(some) > 1)
+    return ax
+
+
+def _draw(columns: Mapping[str, Column], scale: str, ax: Axes, *, has_legend: bool) -> None:
+    """A row for each term, in which each model has its own marker and 95% interval."""
+    nulls = {column.null for column in columns.values() if column.null is not None}
     sharing: dict[str, list[str]] = {}
     for title, column in columns.items():
         for term in column.terms:
@@ -31,7 +57,7 @@ def draw_coefficients(columns: Mapping[str, Column], ax: Axes | None = None) -> 
     rows = {name: row for row, name in enumerate(sharing)}
     step = 0.8 / max(map(len, sharing.values()))
     handles, terms = [], [term for column in columns.values() for term in column.terms]
-    finite = [v for t in terms for v in (0, t.coef, t.lower, t.upper) if np.isfinite(v)]
+    finite = [v for t in terms for v in (*nulls, t.coef, t.lower, t.upper) if np.isfinite(v)]
     # An interval without end runs off the picture.
     reach = min(finite) - np.ptp(finite) / 2, max(finite) + np.ptp(finite) / 2
     if np.isinf([(term.lower, term.upper) for term in terms]).any():
@@ -44,14 +70,12 @@ def draw_coefficients(columns: Mapping[str, Column], ax: Axes | None = None) -> 
         _, coef, _, _, lower, upper = zip(*column.terms, strict=True)
         ax.hlines(at, np.clip(lower, *reach), np.clip(upper, *reach), color=colour, linewidth=1.4)
         handles += ax.plot(coef, at, marker, color=colour, markersize=5)
-    ax.axvline(0, color="0.6", linewidth=0.8, zorder=0)
+    for null in nulls:
+        ax.axvline(null, color="0.6", linewidth=0.8, zorder=0)
     ax.set_yticks(range(len(rows)), [literal(name) for name in rows])
-    outcomes = {column.outcome for column in columns.values()}
-    on = f" on {literal(min(outcomes))}" if len(outcomes) == 1 else ""
-    ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"effect{on}, with 95% intervals")
+    ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"{literal(scale)}, with 95% intervals")
     ax.xaxis.set_major_locator(MaxNLocator(6))
     ax.spines[["top", "right"]].set_visible(False)
-    if len(columns) > 1:
-        labels = [literal(t if on else f"{t} {c.outcome}") for t, c in columns.items()]
+    if has_legend:
+        labels = [*map(literal, columns)]
         ax.legend(handles, labels, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    return ax

@@ -32,7 +32,8 @@ class Term(NamedTuple):
 class Column:
     """``details`` fills the table's lower part, and ``notes`` say what was done to the data.
 
-    The terms named in ``weak`` rest on weak instruments, and get no stars.
+    The terms named in ``weak`` rest on weak instruments, and get no stars. ``null`` stands for no
+    effect, and an axis has the ``quantity`` before the outcome's name.
     """
 
     outcome: str
@@ -40,6 +41,8 @@ class Column:
     details: Mapping[str, str | int]
     notes: Sequence[str] = ()
     weak: Collection[str] = ()
+    null: float | None = 0.0
+    quantity: str = "effect on"
 
 
 def p_value_text(p: float) -> str:
@@ -86,6 +89,8 @@ def details(
         "Score": score,
         "Estimand": estimand,
         "Fixed effects": ", ".join(fixed_effects),
+        "Blocks": "",
+        "Baseline": "",
         "Instruments": "",
         "Weighted": UNKNOWN if weighted is None else "yes" if weighted else "",
         "Splits": splits,

@@ -1,6 +1,7 @@
 """The audit's words and tables, which every view renders."""
 
 from augmented_dml.report.records import (
+    BY_DID,
     ERROR_FINDINGS,
     LOST_EFFECTS,
     EffectAudit,
@@ -85,7 +86,10 @@ def headline(effect: EffectAudit) -> list[str]:
 def advice(effect: EffectAudit) -> str:
     """What the next step's code is for."""
     if effect.next_step.endswith("sensitivity())"):
-        return "Next, bound what an unmeasured confounder could do."
+        doubt = (
+            "trends that part" if effect.setup.estimand == BY_DID else "an unmeasured confounder"
+        )
+        return f"Next, bound what {doubt} could do."
     then = ", and act on the findings" if effect.findings else ""
     return f"Next, report the challenger's estimate beside yours{then}."
 

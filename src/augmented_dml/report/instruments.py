@@ -38,7 +38,9 @@ def robust_set(pieces: Sequence[Interval]) -> str:
     )
 
 
-def diagnosis_in_words(diagnosis: Diagnosis, terms: Sequence[str]) -> list[str]:
+def diagnosis_in_words(
+    diagnosis: Diagnosis, terms: Sequence[str], *, is_ratio: bool = False
+) -> list[str]:
     """The first stage's strength, the robust set, and any test of over-identification."""
     strength = diagnosis.strength if len(terms) > 1 else [diagnosis.strength.min()]
     pairs = [*zip(terms, strength, strict=True)]
@@ -54,6 +56,8 @@ def diagnosis_in_words(diagnosis: Diagnosis, terms: Sequence[str]) -> list[str]:
         narrow = " It also tests that the instruments agree, so it can be narrow if they do not."
         pieces = diagnosis.moments.confset(0.95)
         lines.append(robust_set(pieces) + (narrow if pieces and diagnosis.surplus > 0 else ""))
+    elif is_ratio:
+        lines.append("Each interval spans its Anderson-Rubin set, which holds for weak ones too.")
     else:
         lines.append(
             "With several effects, only those whose instruments are strong have a valid test."

@@ -10,6 +10,7 @@ LOST_EFFECTS = "lost fixed effects"
 IGNORED_CLUSTERS = "ignored clusters"
 UNDERSTATED = "overfitting understates the error"
 ERROR_FINDINGS = (IGNORED_CLUSTERS, UNDERSTATED)
+BY_DID = "average on the treated, by differences in differences"
 
 
 @dataclass(frozen=True)

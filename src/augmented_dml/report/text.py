@@ -29,6 +29,11 @@ def number(value: float, scale: float) -> str:
     return f"{round(value, max(digits, 0)) + 0.0:,.{max(digits, 0)}f}"
 
 
+def time_text(time: object) -> str:
+    """A period, without the midnight of a date."""
+    return str(time).removesuffix(" 00:00:00")
+
+
 def joined(names: list[str]) -> str:
     """The names as a phrase, such as ``a, b and c``."""
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

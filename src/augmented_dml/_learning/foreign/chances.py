@@ -77,9 +77,9 @@ class StackedChances(LearntChances):
         if self._is_parametric:
             return self.score
         if len(self.score) == 2:
-            return np.array([1 - (e := calibrated(self.data, self.stacks[0].values)), e])
+            return calibrated(self.data, self.stacks[0].values)
         pairs = zip(self.data.arms, self.score, strict=True)
-        return np.array([calibrated(replace(self.data, t=t[:, None]), own) for t, own in pairs])
+        return np.array([calibrated(replace(self.data, t=t[:, None]), own)[1] for t, own in pairs])
 
     def carried(self, aipw: AIPW) -> Array | float:
         """Each row's influence on the arms' means, through a parametric model."""
