@@ -43,6 +43,7 @@ def assigned(rng, design: str):
         "pairs": ([2] * 150, 2, 1),
         "blocks of 6": ([6] * 60, 3, 1),
         "pairs among larger blocks": ([2] * 60 + [3] * 20 + [8] * 10 + [60] * 2, 2, 1),
+        "weighted blocks of 4": ([4] * 100, 2, 1),
         "60 clusters": ([60], 3, 12),
         "30 pairs of clusters": ([2] * 30, 2, 12),
     }[design]
@@ -53,7 +54,11 @@ def assigned(rng, design: str):
     level = 1 + bend(a) / 3 + rng.uniform(-0.2, 0.2, len(arm))[unit]
     level += rng.uniform(-0.4, 0.4, len(sizes))[block[unit]] * (len(sizes) > 1)
     settings = {"blocks": "block", "cluster": "unit" if size > 1 else None}
-    return {"a": a, "b": b, "block": block[unit], "unit": unit}, level, arm[unit], settings
+    columns = {"a": a, "b": b, "block": block[unit], "unit": unit}
+    if design.startswith("weighted"):
+        columns["w"], settings["weights"] = rng.choice([1, 4], len(unit)), "w"
+        level *= np.where(columns["w"] == 4, 1.2, 0.2)
+    return columns, level, arm[unit], settings
 
 
 def holds(result, truth) -> float:
@@ -132,7 +137,14 @@ LEARNT = [
     for design in ("outcome model wrong", "chances wrong")
     for kind in ("skewed", "mostly zero", "rare")
 ]
-KNOWN = ("pairs", "blocks of 6", "pairs among larger blocks", "60 clusters", "30 pairs of clusters")
+KNOWN = (
+    "pairs",
+    "blocks of 6",
+    "pairs among larger blocks",
+    "weighted blocks of 4",
+    "60 clusters",
+    "30 pairs of clusters",
+)
 CELLS = [*LEARNT, ("both bend, the default", "skewed"), *((design, "normal") for design in KNOWN)]
 
 if __name__ == "__main__":

@@ -108,13 +108,13 @@ def random_design(seed: int, rows: int | None = None) -> Sample:
     return Sample(y, t, x[:, rng.permutation(p)], THETA, m, g)
 
 
-def random_programme(seed: int) -> Sample:
+def random_programme(seed: int, rows: int | None = None) -> Sample:
     """The same controls, g and noise, with a yes-or-no treatment whose effect may vary.
 
     The effect's deviation is 0, 0.3 or 1, against a noise of 1. It follows g, the chance of
     treatment and a part of its own.
     """
-    design, rng = random_design(seed), np.random.default_rng([seed, 1])
+    design, rng = random_design(seed, rows), np.random.default_rng([seed, 1])
     x, e = design.x, design.m
     if len(np.unique(design.t)) > 2:
         e = expit(rng.uniform(-1, 0.5) + design.m.clip(-4, 4) * rng.uniform(0.6, 1.0))

@@ -14,9 +14,12 @@ if TYPE_CHECKING:
     from augmented_dml._audit.result import Audit
     from augmented_dml._did.entry import did
     from augmented_dml._did.result import DiD
+    from augmented_dml._estimate.doses import Curve
     from augmented_dml._estimate.entry import estimate
     from augmented_dml._estimate.overlap import Overlap
+    from augmented_dml._estimate.policy import Policy
     from augmented_dml._estimate.result import Estimate
+    from augmented_dml._estimate.targeting import Groups, Targeting
     from augmented_dml._fits import table
     from augmented_dml._result import Result
     from augmented_dml._tables.arrays import read_arrays
@@ -24,11 +27,15 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Audit",
+    "Curve",
     "DiD",
     "Estimate",
+    "Groups",
     "Overlap",
+    "Policy",
     "Result",
     "Table",
+    "Targeting",
     "__version__",
     "audit",
     "audit_frame",
@@ -41,6 +48,10 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Curve": "_estimate.doses",
+    "Groups": "_estimate.targeting",
+    "Policy": "_estimate.policy",
+    "Targeting": "_estimate.targeting",
     "DiD": "_did.result",
     "Estimate": "_estimate.result",
     "Overlap": "_estimate.overlap",

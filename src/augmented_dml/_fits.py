@@ -35,7 +35,9 @@ def _ancestors(fit: Any) -> set[str]:
 def read_fit(fit: Any, data: dict[str, Any], *, seed: int, n_jobs: int | None) -> Sequence[Audited]:
     """One analysis for each of the fit's treatments and outcomes."""
     given = {name: values for name, values in data.items() if values is not None}
-    if "DoubleMLDIDAggregation" in _ancestors(fit) or type(fit) is Result:
+    if "DoubleMLDIDAggregation" in _ancestors(fit) or (
+        isinstance(fit, Result) and not isinstance(fit, Estimate | DiD)
+    ):
         raise InputError("This result has no models. Audit the fit that it was derived from.")
     if _ECONML & _ancestors(fit):
         from augmented_dml.econml._read import read_linear_dml

@@ -61,12 +61,13 @@ class Ratio:
     """An estimate whose denominator is uncertain, and whose interval inverts a test.
 
     Without ``moments`` it has no interval. One that ``spans_usual`` holds the normal one too, and
-    one that ``is_weak`` rests on weak instruments.
+    one that ``is_weak`` rests on weak instruments. It cannot be under ``least``.
     """
 
     moments: Moments | None
     spans_usual: bool = False
     is_weak: bool = False
+    least: float = -np.inf
 
 
 class Result:
@@ -90,12 +91,13 @@ class Result:
     @property
     def se(self) -> pd.Series:
         """Their standard errors, with the noise of any splits and any allowance for bias."""
-        return self._series(self._effects.se, "se")
+        return self._series(self._effects.se, "se").where(self.coef.notna())
 
     @property
     def cov(self) -> pd.DataFrame:
         """Their covariance."""
-        return pd.DataFrame(self._effects.cov, self._index, self._index, copy=True)
+        known = 0 * self._effects.theta
+        return pd.DataFrame(self._effects.cov + known + known[:, None], self._index, self._index)
 
     @property
     def p_value(self) -> pd.Series:
@@ -151,7 +153,7 @@ class Result:
             if ratio is not None:
                 own = ratio.moments.confset(level) if ratio.moments else [(-np.inf, np.inf)]
                 found = [*np.ravel(own), *(ends[j] if ratio.spans_usual or not own else ())]
-                ends[j] = min(found), max(found)
+                ends[j] = max(min(found), ratio.least), max(found)
         return pd.DataFrame(ends, self._index, ["lower", "upper"])
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:

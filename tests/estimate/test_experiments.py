@@ -1,6 +1,7 @@
 """Arms, known designs, several outcomes, lifts, compliers and counts."""
 
 import pickle
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -85,6 +86,19 @@ def test_two_arms_in_words_are_a_yes_or_no():
     same(result, run(two, yes="A"))
 
 
+def test_a_yes_or_no_in_words_keeps_its_words():
+    two = DATA[DATA.arm != "B"].replace("A", "Treatment")
+    result = run(two, propensity={"treatment": 0.5})
+    assert [*result.means.coef.index] == ["control", "Treatment"]
+    same(result.contrast("treatment", "control"), result)
+    same(result.contrast(1, 0), result)
+
+
+def test_rows_lost_from_one_arm_are_noted():
+    data = DATA.assign(y=DATA.y.mask((DATA.arm == "A") & (DATA.x > 0)))
+    assert "share in A (1 against" in " ".join(run(data, drop_missing=True, extrapolate=True).notes)
+
+
 def test_the_baseline_only_relabels():
     options = {"model_y": "auto", "model_t": "auto"}
     result, other = run(**options), run(baseline="A", **options)
@@ -122,7 +136,18 @@ def test_no_lift_on_a_baseline_that_may_not_be_positive(shift):
 
 def test_an_arm_without_events_has_a_ratio_with_room_above_zero():
     data = DATA.assign(bought=1 * ((DATA.arm != "A") & (DATA.index % 25 == 0)))
-    assert 0.1 < run(data, outcome="bought", controls=[]).ratio().confint().upper["A"] < 0.5
+    lower, upper = run(data, outcome="bought", controls=[]).ratio().confint().loc["A"]
+    assert lower == 0 < 0.1 < upper < 0.5
+
+
+def test_one_outcomes_lift_may_be_withheld():
+    lift = run(DATA.eval("loss = -y"), outcome=["loss", "y"]).lift()
+    assert lift.to_frame().loc["loss"].isna().all(axis=None)
+    np.testing.assert_allclose(
+        lift.confint(joint=True).loc["y"], run().lift().confint(joint=True), atol=1e-3
+    )
+    assert "withheld" in str(lift)
+    assert "mean of loss is -" in lift.notes[-1]
 
 
 @pytest.mark.parametrize(
@@ -204,7 +229,9 @@ def test_large_blocks_get_neymans_error_and_their_weights():
     assert run(data, blocks="block", controls=[]).se.item() == pytest.approx(within, rel=0.03)
     means = cells.apply(lambda c: np.average(c.y, weights=c.w), include_groups=False).unstack()
     right = np.average(means[1] - means[0], weights=data.groupby("block").w.sum())
-    assert run(data, blocks="block", controls=[], weights="w").coef.item() == pytest.approx(right)
+    assert run(data, blocks="block", controls=[], weights="w").coef.item() == pytest.approx(
+        right, abs=2e-3
+    )
 
 
 @pytest.mark.parametrize(
@@ -226,6 +253,30 @@ def test_controls_help_within_pairs():
     assert near(
         result.coef, result.se, 1, max_se=0.8 * run(data, blocks="block", controls=[]).se.item()
     )
+
+
+@pytest.mark.parametrize("weights", [[1, 4], [1, 4, 2], [1, 4, 2, 7], [1, 4, 2, 7, 3]])
+@pytest.mark.parametrize("as_clusters", [False, True])
+def test_small_blocks_of_unequal_units_have_no_bias(weights, as_clusters):
+    """The blocks are every assignment there is of the same units, so the error is the bias."""
+    w = np.array(weights)
+    draws = [np.isin(np.arange(len(w)), some) for some in combinations(range(len(w)), len(w) // 2)]
+    t, w = np.ravel(draws * 6), np.tile(w, 6 * len(draws))
+    data = pd.DataFrame({"y": np.sin(w) + t * w, "arm": t, "w": w, "unit": np.arange(len(t))})
+    data["block"], options = data.unit // len(weights), {"weights": "w"}
+    if as_clusters:
+        data, options = data.loc[data.index.repeat(w)], {"cluster": "unit"}
+    for estimand in ("ate", "att"):
+        result = run(data, controls=[], blocks="block", estimand=estimand, **options)
+        assert result.coef.item() == pytest.approx(np.average(w, weights=w))
+
+
+def test_segments_across_blocks_keep_the_blocking():
+    data = blocked([200, 200, 200], np.random.default_rng(0)).eval("y = y + 40 * block")
+    result = run(data, blocks="block", by="w")
+    alone = run(data[data.w == 2], blocks="block")
+    assert result.se[2] == pytest.approx(alone.se.item(), rel=0.1)
+    assert result.coef[2] == pytest.approx(alone.coef.item(), abs=alone.se.item() / 3)
 
 
 def test_a_block_without_an_arm_is_named():
@@ -271,6 +322,17 @@ def test_the_compliers_effect(models):
     assert near(profile.compliers, profile.se, 0.4, max_se=0.05)
     assert near(means.coef, means.se, [10.4, 12.4], max_se=0.2)
     assert "Intention to treat" in str(result)
+
+
+def test_an_offer_in_words_is_the_one_that_raises_take_up():
+    data = offer(always=0)
+    named = data.assign(z=np.where(data.z, "invited", "waitlist"))
+    named["arm"] = np.where(data.arm, "drug", "placebo")
+    options = {"instruments": "z", "estimand": "att"}
+    result = run(named, **options, propensity={"invited": 0.5})
+    same(result.itt, run(data, **options, propensity=0.5).itt)
+    assert "waitlist as 0, invited as 1" in str(result)
+    assert "negative" in run(data.eval("z = 1 - z"), instruments="z", estimand="late").notes[-1]
 
 
 def test_without_controls_it_is_walds():

@@ -102,7 +102,7 @@ class AverageChallenge:
             members=fit.members,
             repetitions=analysis.repetitions,
             averages=self.averages() if is_plain else (),
-            has_bounds=found is None,
+            has_bounds=found is None and data.chances is None,
         )
 
     def _cells(self, analysis: AverageAnalysis, one: Array) -> tuple[Cell, ...]:

@@ -81,7 +81,7 @@ def _bends(tests: _Tests) -> Finding:
         "slopes at the observed doses, and need not hold at any one dose."
         if p < LEVEL
         else "No departure from a straight line was found.",
-        "Trace the curve with augmented_dml.learners.ResponseCurve.",
+        "Trace it with curve() on a result of estimate.",
     )
 
 
@@ -113,6 +113,5 @@ def _varies(tests: _Tests, challenge: Challenge, *, bends: bool) -> Finding:
         "weight to the rows whose treatment is least predictable."
         if p < LEVEL
         else "No control was found to change the effect.",
-        "Model it with by= in estimate, cate() or X= in the adapters, or "
-        "augmented_dml.learners.RLearner.",
+        "Model it with by= or targeting() in estimate, or with cate() or X= in the adapters.",
     )

@@ -15,7 +15,7 @@ from typing import Literal
 
 import numpy as np
 
-from augmented_dml._core.blocks import within_blocks
+from augmented_dml._core.blocks import calibration, within_blocks
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.effects import Effects, Scored
 from augmented_dml._core.rare import Rare
@@ -113,10 +113,13 @@ class AIPW:
 
     def __init__(self, estimand: Estimand, data: Data, arms: Arms) -> None:
         self.estimand, self.data, self.arms = estimand, data, arms
-        self._mass, of_arms = arm_weights(estimand, data, arms.e)
-        weights = [data.interact(w[:, None]) for w in (self._mass, *of_arms)]
+        described, of_arms = arm_weights(estimand, data, arms.e)
+        weights = [data.interact(w[:, None]) for w in (described, *of_arms)]
+        self._plain = [*weights]
+        self.is_empty = np.any([~w.any(axis=0) for w in weights], axis=0)
+        for arm in range(0 if data.blocks is None else 1 if estimand == "att" else len(of_arms)):
+            weights[1 + arm] = weights[1 + arm] + calibration(data, arm)
         totals = np.array([w.sum(axis=0) for w in weights])
-        self.is_empty = (totals == 0).any(axis=0)
         totals[totals == 0] = 1
         self.described, *self.observed = map(np.divide, weights, totals)
         self._h, self._left_out = [*arms.h], [*arms.held_out.h]
@@ -164,8 +167,8 @@ class AIPW:
     def levels(self, carried: Array | float = 0.0) -> Levels:
         """The means with the jackknife's influences, to which fitting the models adds some."""
         data, parts = self.data, []
-        for arm, (h, own) in enumerate(zip(self._left_out, self.observed, strict=True)):
-            of_residuals = within_blocks(data, arm, self._mass, scatter(data, data.y - h, own))
+        for h, own in zip(self._left_out, self.observed, strict=True):
+            of_residuals = within_blocks(data, own, self.described, scatter(data, data.y - h, own))
             parts.append(scatter(data, h, self.described) + of_residuals)
         effects = Effects.of(self.means, one_by_one(data, beside(parts) + carried), data.clusters)
         return Levels(
@@ -176,8 +179,7 @@ class AIPW:
         """The effects against the baseline, with what a sensitivity analysis needs."""
         data, (baseline, *others) = self.data, self.observed
         is_lost = [
-            (held_share(data, shares) > FULL_LEVERAGE).any(axis=0) | ~shares.any(axis=0)
-            for shares in (self.described, *self.observed)
+            held_share(data, w).max(axis=0) >= FULL_LEVERAGE * w.sum(axis=0) for w in self._plain
         ]
         is_lost = [own | is_lost[0] | is_lost[1] for own in is_lost[2:]]
         signed = beside(own - baseline for own in others) / data.w.clip(min=1e-300)[:, None]

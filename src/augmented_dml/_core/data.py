@@ -51,6 +51,8 @@ class Data:
         Each arm's, where the design is known. The columns of ``t`` mark all arms but the first.
     blocks : FixedEffects, optional
         Those within which the arms were assigned.
+    units : (n,), optional
+        What was assigned within them, if not single observations.
     arm_names : tuple of str
         What messages call each arm's rows.
     """
@@ -69,6 +71,7 @@ class Data:
     treatments: tuple[Any, ...] = ()
     chances: Array | None = None
     blocks: FixedEffects | None = None
+    units: Indices | None = None
     arm_names: tuple[str, ...] = ("untreated", "treated")
 
     def on(self, y: Array) -> "Data":

@@ -80,6 +80,10 @@ class Effects:
         """Other estimates with the same errors."""
         return replace(Effects(**self.parts), theta=theta)
 
+    def withheld(self, is_kept: Any) -> "Effects":
+        """With NaN for the others, which then count in no joint statement."""
+        return self.along(np.diag(1.0 * is_kept)).at(np.where(is_kept, self.theta, np.nan))
+
     @property
     def parts(self) -> dict[str, Any]:
         """The attributes that all effects have."""

@@ -97,11 +97,11 @@ class Moments:
 def ratios(both: Effects) -> tuple[Effects, list[Moments]]:
     """The first half of some estimates over the second, and what gives Fieller's set for each."""
     above, below = np.split(both.theta, 2)
-    below = np.where(below == 0, np.nan, below)
-    slopes = np.hstack([np.diag(1 / below), np.diag(-above / below**2)])
+    inverse = np.divide(1, below, out=0 * below, where=below != 0)
+    slopes = np.hstack([np.diag(inverse), np.diag(-above * inverse**2)])
     pairs = [[j, j + len(above)] for j in range(len(above))]
     moments = [Moments(both.theta[pair], both.cov[np.ix_(pair, pair)]) for pair in pairs]
-    return both.along(slopes).at(above / below), moments
+    return both.along(slopes).at(above * inverse), moments
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from augmented_dml._core.data import Array, Indices, cluster_codes, normalise_we
 from augmented_dml._core.identification import is_binary
 from augmented_dml._estimands.differences import Adoption
 from augmented_dml._tables.columns import Table
+from augmented_dml._tables.files import opened
 from augmented_dml._tables.gaps import incomplete_rows
 from augmented_dml._tables.limits import check_levels, check_size
 from augmented_dml._tables.options import Reading, plain_code
 from augmented_dml._tables.roles import Named, Roles
-from augmented_dml._tables.selection import opened
 from augmented_dml._tables.source import Source
 from augmented_dml.errors import InputError
 
@@ -52,7 +52,7 @@ def read_study(
     data: Any, roles: Roles, reading: Reading, *, is_start: bool, is_panel: bool, anticipation: int
 ) -> Study:
     """``roles`` has the unit or group as its fixed effect, and the time among its extras."""
-    with opened(data, roles, reading) as source:
+    with opened(data, [roles.outcome, str(roles.treatment)], reading) as source:
         table = Table(source, reading)
         named = Named.of(roles, table)
         n = table.load([*named.roles, *named.controls], named.labelled)

@@ -68,8 +68,7 @@ class SmoothedFit:
             # Given T, the outcome shows g less a multiple of T's own surface.
             targets += [(column, data.z) for column in data.t.T]
         tasks = [Task(v, sample, given) for sample in range(3) for v, given in targets]
-        keys = [(sample, j) if j else None for sample in range(3) for j in range(len(targets))]
-        found = iter(self.searcher.find(tasks, keys))
+        found = iter(self.searcher.find(tasks))
         return [[next(found) for _ in targets] for _ in range(3)]
 
     def smoother(self, sample: int = 0) -> Smoother:

@@ -30,6 +30,11 @@ def analyses(fits: Fits, n_jobs: int | None) -> list[Analysis | AverageAnalysis]
             "The audit judges models row by row, so it cannot take frequency. Repeat the rows, "
             "and estimate again."
         )
+    if fits.subject.question.is_slope:
+        raise DeclinedError(
+            "The audit does not read a mean slope. To see whether it rests on your learners, set "
+            "it beside the default's in a table."
+        )
     pairs = zip(fits.outcomes, fits.subject.labels.outcomes, strict=True)
     return [
         each for own, name in pairs for each in _of_outcome(own, str(name), fits.subject, n_jobs)

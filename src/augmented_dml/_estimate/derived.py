@@ -1,5 +1,6 @@
 """Results that follow from the arms' means."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,11 +20,48 @@ from augmented_dml.report.text import joined, number
 _POSITIVE = 1.96
 
 
+def retold(text: Text, labels: Labels, title: str, name: str, estimand: str) -> Text:
+    """The words of the effects, for other estimates. ``name`` is their estimand in a table."""
+    details = {k: v for k, v in text.details.items() if not k.startswith("Equal effects")}
+    details["Estimand"] = name
+    return replace(text, **labels.places, title=title, estimand=estimand, details=details)
+
+
+def not_positive(means: Effects, labels: Labels, subject: Callable[[str], str]) -> dict[int, str]:
+    """Why some means cannot be divided by, by their positions. ``subject`` names an outcome's."""
+    reasons = {}
+    for j in np.flatnonzero(means.theta <= _POSITIVE * means.se).tolist():
+        mean, se = (number(value, means.se[j]) for value in (means.theta[j], means.se[j]))
+        where = "" if labels.by is None else f", for {labels.places['terms'][j]},"
+        reasons[j] = (
+            f"{subject(labels.places['outcomes'][j])}{where} is {mean}, with an error of {se}. On "
+            "a mean that may be zero or negative, a relative change has no bound, or the wrong "
+            "sign. Report the effect itself."
+        )
+    return reasons
+
+
+def relative(
+    both: Effects, labels: Labels, text: Text, reasons: dict[int, str], least: Array
+) -> Result:
+    """The first half of some estimates over the second, but for those withheld for some reason."""
+    if len(reasons) == len(text.terms):
+        raise DeclinedError(reasons[0])
+    effects, moments = ratios(both)
+    is_kept = ~np.isin(np.arange(len(moments)), [*reasons])
+    own = [
+        Ratio(m, least=low) if kept else None
+        for m, low, kept in zip(moments, least, is_kept, strict=True)
+    ]
+    notes = [*text.notes, *dict.fromkeys(reasons.values())]
+    return Result(effects.withheld(is_kept), labels.index, replace(text, notes=notes), own)
+
+
 @dataclass(frozen=True)
 class ArmMeans:
     """Each outcome's means, with the baseline's first, and the words of the effects.
 
-    ``whom`` is the rows that they describe.
+    ``whom`` is the rows that they describe. Outcomes that are never negative ``are_amounts``.
     """
 
     levels: Levels
@@ -31,35 +69,26 @@ class ArmMeans:
     labels: Labels
     text: Text
     whom: str
+    are_amounts: list[bool]
 
     def _map(self, weights: Array) -> Array:
         """From weights on the arms to weights on the means, in each outcome and segment."""
         outcomes, segments = len(self.labels.outcomes), len(self.labels.segments) or 1
         return np.kron(np.eye(outcomes), np.kron(weights, np.eye(segments)))
 
-    def _result(
-        self, effects: Effects, labels: Labels, title: str, meaning: str, **text: Any
-    ) -> Result:
-        outcomes = joined([*map(str, labels.outcomes)])
-        meaning = f"{meaning}, among {self.whom}. It rests on the same assumptions as the effects."
-        details = self.text.details | {"Estimand": f"{title.lower()}, among {self.whom}"}
-        details = {k: v for k, v in details.items() if not k.startswith("Equal effects")}
-        own = replace(
-            self.text,
-            **labels.places,
-            **text,
-            title=f"{title} of {outcomes}, by {self.arms.name}",
-            estimand=meaning,
-            details=details,
-        )
-        return Result(effects, labels.index, own)
+    def _text(self, labels: Labels, title: str, meaning: str, **text: Any) -> Text:
+        whole = f"{title} of {joined([*map(str, labels.outcomes)])}, by {self.arms.name}"
+        meaning = f"{meaning}. It describes {self.whom}, under the same assumptions as the effects."
+        name = f"{title.lower()}, for {self.whom}"
+        return replace(retold(self.text, labels, whole, name, meaning), **text)
 
     def means(self) -> Result:
         """Of every arm."""
         labels = self.labels.of(self.arms.in_order, self.arms.name)
         effects = self.levels.along(self._map(np.eye(len(labels.terms))))
-        meaning = "This estimates the mean outcome had everyone been in each arm"
-        return self._result(effects, labels, "Means", meaning, null=None, quantity="mean of")
+        meaning = "This estimates the mean outcome under each arm"
+        text = self._text(labels, "Means", meaning, null=None, quantity="mean of")
+        return Result(effects, labels.index, text)
 
     def _pairs(self, arm: Any, baseline: Any) -> tuple[Array, Array, Labels, Any]:
         """Weights that pick some arms, and the baseline of each; their labels, and its."""
@@ -77,30 +106,23 @@ class ArmMeans:
         """One arm's mean less another's."""
         own, other, labels, base = self._pairs(arm, baseline)
         meaning = f"This estimates the mean outcome in the arm {arm}, less that in {base}"
-        return self._result(self.levels.along(self._map(own - other)), labels, "Contrast", meaning)
+        effects = self.levels.along(self._map(own - other))
+        return Result(effects, labels.index, self._text(labels, "Contrast", meaning))
 
     def ratio(self, arm: Any, baseline: Any, *, is_lift: bool) -> Result:
         """Each arm's mean over the baseline's, less 1 for a lift."""
         own, other, labels, base = self._pairs(arm, baseline)
         means = self.levels.along(np.eye(len(self.levels.effects.theta)))
-        below = means.along(self._map(other))
-        for j in np.flatnonzero(below.theta <= _POSITIVE * below.se):
-            mean, se = (number(v, below.se[j]) for v in (below.theta[j], below.se[j]))
-            outcome, term = (labels.places[key][j] for key in ("outcomes", "terms"))
-            where = "" if labels.by is None else f", for {term},"
-            raise DeclinedError(
-                f"The baseline's mean of {outcome}{where} is {mean}, with an error of {se}. "
-                "It may be zero or negative, so a change relative to it has no bound, or the wrong "
-                "sign. Report the difference."
-            )
+        reasons = not_positive(
+            means.along(self._map(other)), labels, "The baseline's mean of {}".format
+        )
         both = means.along(np.vstack([self._map(own - is_lift * other), self._map(other)]))
-        effects, moments = ratios(both)
         title, over = "Lift" if is_lift else "Ratio", f"over that in {base}"
         meaning = f"This estimates each arm's mean outcome {over}"
         meaning += ", less 1, so that 0.2 is 20% more" if is_lift else ""
         words = {"null": 1.0 - is_lift, "quantity": f"{title.lower()} of"}
-        result = self._result(effects, labels, title, meaning, **words)
-        return Result(effects, labels.index, result._text, [*map(Ratio, moments)])
+        least = np.repeat(np.where(self.are_amounts, -1.0 * is_lift, -np.inf), len(labels.rows))
+        return relative(both, labels, self._text(labels, title, meaning, **words), reasons, least)
 
 
 def of_instrument(
@@ -109,16 +131,14 @@ def of_instrument(
     """A yes-or-no instrument's effect on the outcomes, and that on the treatment."""
     count, segments = len(labels.outcomes), np.eye(len(labels.segments) or 1)
     own = Labels(labels.outcomes, "instrument", [instrument], labels.by, labels.segments)
-    details = {k: v for k, v in text.details.items() if not k.startswith("Equal effects")}
 
     def result(picks: Array, outcomes: list[Any], name: str, meaning: str) -> Result:
         effects = levels.along(np.kron(picks, np.kron([[-1, 1]], segments)))
         shown = replace(own, outcomes=outcomes)
         title = f"Effect of {instrument} on {joined([*map(str, outcomes)])}"
         estimand = f"This estimates the change from {instrument} being 1 rather than 0, {meaning}."
-        words: dict[str, Any] = {"title": title, "estimand": estimand, **shown.places}
-        words |= {"details": details | {"Estimand": name}, "models": text.models[:1]}
-        return Result(effects, shown.index, replace(text, **words))
+        words = retold(text, shown, title, name, estimand)
+        return Result(effects, shown.index, replace(words, models=text.models[:1]))
 
     picks = np.eye(2 * count)
     return (

@@ -12,7 +12,7 @@ from augmented_dml._core.within import TOLERATED
 from augmented_dml._tables.names import names_a_time
 from augmented_dml._tables.screening import check_arms
 from augmented_dml._tables.selection import Columns
-from augmented_dml.errors import InputError
+from augmented_dml.errors import DeclinedError, InputError
 
 
 def check_panel(columns: Columns, data: Data) -> None:
@@ -23,6 +23,20 @@ def check_panel(columns: Columns, data: Data) -> None:
         raise InputError(
             f"{in_words(data.absorbed.negative_weights)} For the effect on the treated, run "
             f"{call_of_did(columns)}. For the coefficient all the same, name estimand='weighted'."
+        )
+
+
+def check_dose(asked: str, data: Data, *, has_arms: bool) -> None:
+    """Decline a question about a dose, where there is not just one that depends on the controls."""
+    if has_arms or data.t.shape[1] > 1 or len(np.unique(data.t)) == 2:
+        raise DeclinedError(
+            f"{asked} needs one treatment that is an amount, with over two values. For a yes or "
+            "no, or arms, use estimand='ate' and its means."
+        )
+    if data.z is not None or data.fixed_effects:
+        raise DeclinedError(
+            f"{asked} needs the dose's distribution given the controls, which neither instruments "
+            "nor fixed effects give. Use the coefficient, or make a few units a control."
         )
 
 

@@ -50,7 +50,7 @@ def estimate(
     fixed_effects: Names | None = None,
     by: str | None = None,
     instruments: Names | None = None,
-    estimand: Estimand | Literal["late"] | None = None,
+    estimand: Estimand | Literal["late", "slope"] | None = None,
     scope: Scope = "population",
     trim: float | None = None,
     extrapolate: bool = False,
@@ -99,13 +99,13 @@ def estimate(
     instruments : str or list of str, optional
         Columns that move the treatment, and reach the outcome in no other way. A right model of
         either g or the instruments is then enough, and none of the treatment is needed.
-    estimand : {"weighted", "att", "ate", "late"}
+    estimand : {"weighted", "att", "ate", "late", "slope"}
         Which average, if the effect varies. The default is θ, which weights each row by the
         variance of its treatment given X. A yes-or-no treatment also has its average on the
         treated, and on everyone, which are estimated by augmented inverse weighting. If
         fixed effects give θ large negative weights, it is refused unless "weighted" is named.
         Over two arms, or known chances, have "ate" as their default. "late" is the average on
-        those whom a yes-or-no instrument moves.
+        those whom a yes-or-no instrument moves. "slope" is a dose's mean derivative over all rows.
     scope : {"population", "sample"}
         Whether the average is over the population that the rows were drawn from, or over these
         very rows. It changes the standard error alone, and needs a yes-or-no treatment.
@@ -113,8 +113,8 @@ def estimate(
         Under "att" or "ate", drop the rows whose chance of treatment is over 1 − trim and, for
         "ate", those under trim. The estimate then describes the rest.
     extrapolate : bool
-        Under "att" or "ate", let the outcome model answer for rows without counterparts in the
-        other arm, rather than refuse. A note gives their share.
+        Under an average or "slope", let the outcome model answer for rows without counterparts,
+        rather than refuse. A note gives their share.
     model_y, model_t : "auto", "linear", "lasso", "forest", "boosting", estimator or list
         ``"linear"`` for both is least squares, and a list is a pool. ``model_t`` may also map
         each treatment to its learner. An estimator gets the controls as a frame if it takes one.
@@ -176,7 +176,9 @@ def estimate(
             f"Too few rows or clusters inform the effect of {term}, or the "
             f"{'instrument' if instruments else 'treatment'} does not vary there.{remedy}"
         )
-    return Estimate(Fits(outcomes, _with_allocation(subject, columns, outcomes[0].first.data)))
+    return Estimate(
+        Fits(outcomes, _with_allocation(subject, columns, outcomes[0].first.data), plan)
+    )
 
 
 def _each_outcome(columns: Columns, fits: Iterator[Fitted], *, stop_early: bool) -> list[Repeated]:

@@ -1,6 +1,6 @@
 """Each outcome's fits, and all that a result computes from their rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,16 +8,22 @@ import numpy as np
 import pandas as pd
 
 from augmented_dml._core.averages import Levels
+from augmented_dml._core.data import Data, Indices, take
 from augmented_dml._core.effects import Effects
 from augmented_dml._core.identification import is_binary
 from augmented_dml._core.instruments import Diagnosis, ratios
 from augmented_dml._core.rare import Rare
 from augmented_dml._estimands.compliers import ComplierFit
+from augmented_dml._estimands.doses import DoseFit
+from augmented_dml._estimands.means import AverageFit
 from augmented_dml._estimands.repeat import Repeated
+from augmented_dml._estimate.designs import check_dose
 from augmented_dml._estimate.overlap import Overlap, plain_columns
+from augmented_dml._estimate.splits import Splits
 from augmented_dml._estimate.subject import Subject
 from augmented_dml._result import Ratio
-from augmented_dml.errors import DeclinedError
+from augmented_dml._tables.limits import check_written_out
+from augmented_dml.errors import DeclinedError, InputError
 from augmented_dml.report.pool import pool_table
 
 
@@ -27,6 +33,7 @@ class Fits:
 
     outcomes: list[Repeated]
     subject: Subject
+    plan: Splits | None = None
 
     @cached_property
     def effects(self) -> Effects:
@@ -106,6 +113,58 @@ class Fits:
         both = Effects.stack([fit.on((1 - t) * (y - centre)).solution, each.average])
         means = both.along(np.kron([[-1, 0], [-1, 1]], np.eye(len(each.average.theta))))
         return Levels(means.at(means.theta + centre), Rare.none(len(means.theta)))
+
+    def written_out(self, asked: str) -> list[Data]:
+        """Each outcome's data, with a row for each observation."""
+        data = self.outcomes[0].first.data
+        ys = [each.first.data.y for each in self.outcomes]
+        if data.counts is not None:
+            check_written_out(f"{asked} needs", data.counts.sum())
+            rows = np.repeat(np.arange(len(data.y)), data.counts.astype(int))
+            data = take(replace(data, weights=data.w / data.counts, counts=None), rows)
+            data = replace(data, blocks=data.blocks and replace(data.blocks, weights=data.w))
+            ys = [y[rows] for y in ys]
+        data = replace(data, treatments=data.treatments or tuple(self.subject.labels.terms))
+        return [data.on(y) for y in ys]
+
+    @property
+    def splits(self) -> Splits:
+        """How another question of the same data is fitted."""
+        return self.plan or Splits("auto", "auto", None, None, self.subject.seed, None)
+
+    @cached_property
+    def doses(self) -> list[DoseFit]:
+        """Each outcome's models at any dose, on the first split."""
+        first = self.outcomes[0].first
+        if self.subject.question.is_slope:
+            return [each.first for each in self.outcomes if isinstance(each.first, DoseFit)]
+        check_dose("A curve", first.data, has_arms=self.subject.arms is not None)
+        own, *others = self.written_out("A curve")
+        fit = next(self.splits.doses(own, self.splits.first_draw(first, own)))
+        return [fit, *(fit.on(data.y) for data in others)]
+
+    def average(self, outcome: int) -> tuple[AverageFit, Indices]:
+        """An outcome's fit for the effect on everyone, and its rows' positions in the table."""
+        fit, rows = self.outcomes[outcome].first, self.subject.rows
+        if self.subject.arms is None or self.subject.instruments or fit.data.fixed_effects:
+            raise DeclinedError(
+                "Targeting needs a yes-or-no treatment or arms, and no instruments or fixed "
+                "effects. For a dose, see augmented_dml.learners.RLearner."
+            )
+        if not self.subject.controls:
+            raise DeclinedError("Targeting needs controls, by which the rows' effects may differ.")
+        if isinstance(fit, AverageFit) and fit.estimand == "ate" and fit.data.counts is None:
+            return fit, rows
+        data = replace(self.written_out("Targeting")[outcome], basis=None)
+        own = next(
+            self.splits.averages(data, self.splits.first_draw(fit, data), "ate", "population")
+        )
+        if own.gaps.fatal and not self.subject.question.extrapolate:
+            raise InputError(
+                f"Not every row's effect can be seen: {', and '.join(map(str, own.gaps.fatal))}. "
+                "Estimate with estimand='ate' and either trim or extrapolate=True, and target that."
+            )
+        return own, np.repeat(rows, fit.data.repeats.astype(int))
 
     @cached_property
     def compliers(self) -> pd.DataFrame:

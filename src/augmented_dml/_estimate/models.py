@@ -44,10 +44,12 @@ def choose_learners(
 
 
 def average_learners(
-    model_y: Any, model_t: Any, treatment: Any, seed: int
+    model_y: Any, model_t: Any, treatment: Any, seed: int, *, chances: bool = True
 ) -> tuple[list[Learner], list[Learner]]:
     """The candidates for the chance of treatment, and for each arm's outcome as it is."""
     if isinstance(model_t, Mapping):
         choose_learners("linear", model_t, [treatment], seed)
         model_t = next(iter(model_t.values()), "auto")
-    return candidates("model_t", model_t, seed, chances=True), candidates("model_y", model_y, seed)
+    return candidates("model_t", model_t, seed, chances=chances), candidates(
+        "model_y", model_y, seed
+    )

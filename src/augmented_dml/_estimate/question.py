@@ -12,9 +12,10 @@ from augmented_dml._core.averages import Estimand, Scope
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.identification import check_outcome, is_binary
 from augmented_dml._estimands.compliers import ComplierFit
+from augmented_dml._estimands.doses import DoseFit
 from augmented_dml._estimands.means import AverageFit, SampleFit
 from augmented_dml._estimands.protocol import Fitted
-from augmented_dml._estimate.designs import call_of_did, check_panel, check_two_by_two
+from augmented_dml._estimate.designs import call_of_did, check_dose, check_panel, check_two_by_two
 from augmented_dml._estimate.overlap import contrast_in_words
 from augmented_dml._estimate.splits import Splits
 from augmented_dml._tables.experiment import ExperimentColumns
@@ -26,6 +27,7 @@ class Question:
     """The estimand, its scope, and what is done about rows without counterparts.
 
     One that ``is_local`` is a ratio of a yes-or-no instrument's effects, each that ``estimand``.
+    One that ``is_slope`` is a dose's effect on everyone.
     """
 
     estimand: Estimand = "weighted"
@@ -33,6 +35,7 @@ class Question:
     trim: Any = None
     extrapolate: bool = False
     is_local: bool = False
+    is_slope: bool = False
     is_named: bool = field(default=True, compare=False)
 
     @classmethod
@@ -55,15 +58,17 @@ class Question:
                 "A regression's weighted average mixes the effects of several arms, and has no "
                 "use for known chances. Leave out estimand, for the effect on everyone."
             )
-        own: Any = estimand if asked is None else "ate" if asked == "late" else asked
+        own: Any = estimand if asked is None else "ate" if asked in ("late", "slope") else asked
         scope, trim, extrapolate = options
         is_local = has_instruments and own != "weighted"
-        return cls(own, scope, trim, extrapolate, is_local, asked is not None)
+        return cls(own, scope, trim, extrapolate, is_local, asked == "slope", asked is not None)
 
     def __post_init__(self) -> None:
         for name, kind in (("estimand", Estimand), ("scope", Scope)):
             if not isinstance(value := getattr(self, name), str) or value not in get_args(kind):
-                choices = ", ".join(map(repr, [*get_args(kind), *["late"] * (kind is Estimand)]))
+                choices = ", ".join(
+                    map(repr, [*get_args(kind), *["late", "slope"] * (kind is Estimand)])
+                )
                 raise InputError(f"Invalid {name} {value!r}. Choose one of {choices}.")
         if not isinstance(self.extrapolate, bool | np.bool_):
             raise InputError(f"extrapolate must be True or False, not {self.extrapolate!r}.")
@@ -92,9 +97,12 @@ class Question:
             if not splits.is_least_squares:
                 check_two_by_two(columns)
             return splits.coefficients(columns, data)
+        if self.is_slope:
+            return self._slopes(columns, data, splits)
         self._check_programme(columns, data)
         if self.estimand == "weighted":
-            average = next(splits.averages(columns, columns.arm_data(), "att", self.scope))
+            data = columns.arm_data()
+            average = next(splits.averages(data, splits.draws(columns, data), "att", self.scope))
             data = columns.plain_data(named.treatments)
             return (SampleFit(fit, average) for fit in splits.coefficients(columns, data))
         if self.trim is not None:
@@ -108,6 +116,18 @@ class Question:
         t = columns.plain_data(named.treatments).t[:, 0]
         return (ComplierFit.of(fit, t) for fit in chain([first], fits))
 
+    def _slopes(self, columns: ExperimentColumns, data: Data, splits: Splits) -> Iterator[DoseFit]:
+        check_dose("estimand='slope'", data, has_arms=columns.arms is not None)
+        if self.trim is not None or self.scope == "sample" or columns.design.is_known:
+            raise DeclinedError("estimand='slope' takes no trim, scope, propensity or blocks.")
+        columns.repeat_rows("A dose's models need")
+        data = columns.plain_data(columns.named.treatments)
+        fits = splits.doses(data, splits.draws(columns, data))
+        first = next(fits)
+        if not self.extrapolate and (reason := first.unidentified):
+            raise InputError(reason)
+        return chain([first], fits)
+
     def _averages(self, columns: ExperimentColumns, splits: Splits) -> Iterator[AverageFit]:
         data = columns.arm_data()
         if data.counts is not None and data.clusters is not None and not columns.named.clusters:
@@ -116,7 +136,7 @@ class Question:
         if not data.arms.any(axis=1).all():
             role = "instrument" if self.is_local else "treatment"
             raise InputError(f"The {role} is constant, so it has no effect to estimate.")
-        return splits.averages(columns, data, self.estimand, self.scope)
+        return splits.averages(data, splits.draws(columns, data), self.estimand, self.scope)
 
     def _check_local(self, asked: str, columns: ExperimentColumns, data: Data) -> None:
         assert data.z is not None
@@ -171,9 +191,9 @@ class Question:
         if not is_binary(data.t):
             raise DeclinedError(
                 f"{asked} needs a treatment of 0 and 1, but {columns.named.treatments[0]!r} is a "
-                "dose, for which nobody is simply treated or not. Use the defaults, recode it, or "
-                "trace its effect with augmented_dml.learners.ResponseCurve. If its values are "
-                "arms, name the baseline among them."
+                "dose, for which nobody is simply treated or not. Use the defaults, or "
+                "estimand='slope' and its curve. If its values are arms, name the baseline among "
+                "them."
             )
 
     def _trim(self, columns: ExperimentColumns, fit: AverageFit) -> None:

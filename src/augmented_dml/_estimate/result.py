@@ -1,5 +1,6 @@
 """What ``estimate`` returns."""
 
+from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -8,15 +9,23 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
+from augmented_dml._core.effects import Effects
 from augmented_dml._core.instruments import Interval, check_level
 from augmented_dml._core.sensitivity import robustness_value
-from augmented_dml._estimate import words
+from augmented_dml._estimands.targets import Targets
+from augmented_dml._estimate import doses, words
 from augmented_dml._estimate.derived import ArmMeans, of_instrument
+from augmented_dml._estimate.doses import Curve
 from augmented_dml._estimate.fits import Fits
 from augmented_dml._estimate.overlap import Overlap
+from augmented_dml._estimate.targeting import Targeting, chosen
 from augmented_dml._learning.foreign.folds import Folds
+from augmented_dml._progress import progress
 from augmented_dml._result import Result
+from augmented_dml._tables.names import Header
+from augmented_dml._tables.options import Names
 from augmented_dml.errors import DeclinedError, InputError
+from augmented_dml.report.column import models_note
 from augmented_dml.report.text import Section
 
 
@@ -81,7 +90,10 @@ class Estimate(Result):
     def _means(self) -> ArmMeans:
         levels, subject = self._fits.levels, self._fits.subject
         assert subject.arms is not None
-        return ArmMeans(levels, subject.arms, self._labels, self._text, words.whom(subject))
+        amounts = [bool(each.first.data.y.min() >= 0) for each in self._fits.outcomes]
+        return ArmMeans(
+            levels, subject.arms, self._labels, self._text, words.whom(subject), amounts
+        )
 
     @property
     def means(self) -> Result:
@@ -101,7 +113,7 @@ class Estimate(Result):
     def lift(self, arm: Any = None, baseline: Any = None) -> Result:
         """Each arm's effect over the baseline's mean, so that 0.2 is 20% more.
 
-        It is declined if that mean may be zero or negative.
+        It is withheld where that mean may be zero or negative, and declined if all are.
 
         Parameters
         ----------
@@ -141,6 +153,57 @@ class Estimate(Result):
     def compliers(self) -> pd.DataFrame:
         """Each control's mean among the ``compliers``, with its ``se``, and among ``everyone``."""
         return self._fits.compliers.copy()
+
+    def curve(self, at: Any = None) -> Curve:
+        """The mean outcome had every row received each dose. Doses without support are withheld.
+
+        Parameters
+        ----------
+        at : list of float, optional
+            The doses. By default 15 that span those seen, or each of fewer.
+        """
+        with progress("Estimating"):
+            return doses.curve(self._fits.doses, at, self._labels, self._text)
+
+    @cached_property
+    def _at_the_means(self) -> Effects:
+        fits = self._fits
+        if fits.subject.arms is not None or len(self._labels.terms) > 1 or any(self._ratios):
+            raise DeclinedError(
+                "An elasticity needs one treatment that is an amount, and no instruments. For a "
+                "yes or no, or arms, use lift()."
+            )
+        return doses.at_the_means(fits)
+
+    def elasticity(self) -> Result:
+        """A dose's effect in percent of the mean outcome, for a rise by 1% of the mean dose."""
+        return doses.elasticity(self._at_the_means, self._labels, self._text)
+
+    def targeting(self, on: Names | None = None, outcome: Any = None) -> Targeting:
+        """Whom a yes-or-no treatment, or each arm, helps most, and what knowing that is worth.
+
+        Parameters
+        ----------
+        on : str or list of str, optional
+            The controls that effects may depend on; by default, all.
+        outcome : str, optional
+            Which one, if there are several.
+        """
+        fits, outcomes = self._fits, self._labels.outcomes
+        if outcome is None and len(outcomes) > 1:
+            raise InputError(f"Say which outcome to target, as in outcome={outcomes[0]!r}.")
+        name = outcomes[0] if outcome is None else Header(outcomes).find(outcome)
+        with progress("Estimating"):
+            fit, rows = fits.average(outcomes.index(name))
+        assert fit.data.layout is not None
+        controls = chosen(fit.data, fit.data.layout.names if on is None else on, "on")
+        labels = replace(self._labels, outcomes=[name], by=None, segments=[])
+        notes = [*fits.subject.notes, *fit.notes]
+        details: dict[str, str | int] = {**self._text.details, "Score": "AIPW", "Splits": 1}
+        text = replace(self._text, **labels.places, details=details, notes=notes)
+        text = replace(text, title=words.title(labels), models=[models_note(*fit.models)])
+        targets = Targets(fit.stage, controls, fits.subject.seed, fits.splits.n_jobs)
+        return Targeting(targets, replace(fits.subject, labels=labels), text, rows)
 
     def robust_confset(self, level: float = 0.95) -> list[Interval]:
         """The Anderson-Rubin set with the confidence ``level``, as (lower, upper) pieces.

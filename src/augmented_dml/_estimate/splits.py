@@ -1,23 +1,27 @@
 """How an estimate is fitted: to all rows at once, or on the folds of several splits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from augmented_dml._core.averages import Estimand, Scope
-from augmented_dml._core.data import Data
+from augmented_dml._core.data import Array, Data, Indices
 from augmented_dml._core.scores import ADML
 from augmented_dml._estimands.coefficient import check_design, fit_model
+from augmented_dml._estimands.doses import DoseFit
 from augmented_dml._estimands.means import AverageFit
-from augmented_dml._estimands.protocol import Coefficient
+from augmented_dml._estimands.protocol import Coefficient, Fitted
 from augmented_dml._estimands.repeat import split_cap
 from augmented_dml._estimands.smoothed import LeastSquaresFit, SmoothedFit
 from augmented_dml._estimands.specification import Specification
 from augmented_dml._estimate.models import average_learners, choose_learners, shared_name
 from augmented_dml._learning.arms import LinearArms, SmoothedArms
+from augmented_dml._learning.dose import DoseModel
+from augmented_dml._learning.foreign import doses as foreign
 from augmented_dml._learning.foreign.arms import CrossFittedArms
 from augmented_dml._learning.foreign.estimators import draw_seed
 from augmented_dml._learning.foreign.folds import (
@@ -27,6 +31,9 @@ from augmented_dml._learning.foreign.folds import (
     draw_stratified,
     keeps_whole,
 )
+from augmented_dml._learning.foreign.learners import Learners
+from augmented_dml._learning.learn import SEARCH, Searcher
+from augmented_dml._learning.surface import Surface
 from augmented_dml._tables.experiment import ExperimentColumns
 from augmented_dml._tables.order import canonical_order
 from augmented_dml._tables.selection import Columns
@@ -100,19 +107,19 @@ class Splits:
             kind = LeastSquaresFit if name == "linear" else SmoothedFit
             yield kind.of(data, plan(self.seed, []), self.n_jobs)
             return
-        for seed, folds in self._draws(columns, data):
+        for seed, folds in self.draws(columns, data):
             yield fit_model(data, plan(seed, folds), n_jobs=self.n_jobs)
 
     def averages(
-        self, columns: Columns, data: Data, estimand: Estimand, scope: Scope
+        self, data: Data, draws: Iterable[tuple[int, Folds]], estimand: Estimand, scope: Scope
     ) -> Iterator[AverageFit]:
         """The fits of an average effect."""
         if name := self._without_folds:
             kind = LinearArms if name == "linear" else SmoothedArms
             yield AverageFit(scope, kind.of(data, estimand, self.seed, self.n_jobs))
             return
-        first, target = None, (columns.named.instruments or columns.named.treatments)[0]
-        for seed, folds in self._draws(columns, data):
+        first, target = None, data.treatments[0]
+        for seed, folds in draws:
             m, g = average_learners(self.model_y, self.model_t, target, seed)
             stage = CrossFittedArms.of(
                 data, estimand, m, [g] * len(data.arms), folds, seed, self.n_jobs
@@ -120,7 +127,32 @@ class Splits:
             yield (fit := AverageFit(scope, stage, first))
             first = first or fit
 
-    def _draws(self, columns: Columns, data: Data) -> Iterator[tuple[int, Folds]]:
+    def doses(self, data: Data, draws: Iterable[tuple[int, Folds]]) -> Iterator[DoseFit]:
+        """The fits of a dose. Neither "auto" nor "linear" is cross-fitted unasked."""
+        name_y, name_t = (shared_name(model, model) for model in (self.model_y, self.model_t))
+        if self.folds is not None or self.count is not None:
+            name_y = name_t = None
+        words = {"auto": SEARCH, "linear": "linear"}
+        for seed, folds in [(self.seed, [])] if {name_y, name_t} <= words.keys() else draws:
+            searcher = Searcher(data, seed, self.n_jobs)
+            models = self.model_y, self.model_t, data.treatments[0], seed
+            m, h = average_learners(*models, chances=False)
+            dose = DoseModel(data, searcher, searcher.x if name_t == "linear" else None)
+            dose = dose if name_t in words else foreign.dose_model(searcher, m, folds)
+            surface = partial(foreign.surface, dose=dose, h=h, folds=folds)
+            if name_y in words:
+                free = partial(_controls, searcher.x) if name_y == "linear" else None
+                surface = partial(Surface, dose=dose, free=free)
+            of_y, of_t = Learners(m, (), h).described
+            described = words.get(str(name_y), of_y), words.get(str(name_t), of_t)
+            yield DoseFit(data, dose, surface, described, folds)
+
+    def first_draw(self, fit: Fitted, data: Data) -> Iterator[tuple[int, Folds]]:
+        """The folds of a fit, or new ones, for another question of the same data."""
+        count = min([N_FOLDS, *data.cluster_counts])
+        yield self.seed, fit.folds or draw_stratified(data.t, count, self.seed, data.clusters)
+
+    def draws(self, columns: Columns, data: Data) -> Iterator[tuple[int, Folds]]:
         """Each split's seed for its learners, and its folds."""
         rng = np.random.RandomState(self.seed)
         if self.are_given:
@@ -142,3 +174,7 @@ def _on_kept_rows(given: Folds, columns: Columns, data: Data) -> Folds:
     if not keeps_whole(folds, data.clusters):
         raise InputError("folds splits a cluster. Use GroupKFold, or give folds a number.")
     return folds
+
+
+def _controls(x: Array, _: Array, rows: Indices | slice) -> Array:
+    return x[rows]

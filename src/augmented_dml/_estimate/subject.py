@@ -8,6 +8,7 @@ from augmented_dml._core.data import Indices
 from augmented_dml._core.identification import is_binary
 from augmented_dml._estimate.labels import Labels
 from augmented_dml._estimate.question import Question
+from augmented_dml._tables.again import NewRows
 from augmented_dml._tables.arms import ArmLabels
 from augmented_dml._tables.experiment import ExperimentColumns
 
@@ -42,6 +43,7 @@ class Subject:
     question: Question = field(default_factory=Question)
     panel: dict[str, Any] = field(default_factory=dict)
     allocation: tuple[float, int, float] | None = None
+    new_rows: NewRows = field(default_factory=NewRows)
 
     @classmethod
     def of(cls, columns: ExperimentColumns, seed: int, question: Question) -> "Subject":
@@ -53,7 +55,7 @@ class Subject:
         if arms is not None:
             labels = labels.of(arms.in_order[1:], arms.name)
         elif binary == [True]:
-            arms = ArmLabels(named.treatments[0], (0, 1))
+            arms = columns.yes_or_no(named.treatments[0])
         return cls(
             labels,
             binary,
@@ -69,4 +71,5 @@ class Subject:
             instruments=named.instruments,
             question=question,
             panel=columns.panel,
+            new_rows=columns.new_rows,
         )

@@ -10,6 +10,7 @@ from augmented_dml._core.aggregation import equality_test
 from augmented_dml._core.allowance import scarcity
 from augmented_dml._core.averages import COMPLIERS, LOCAL, NAMES
 from augmented_dml._core.effects import Effects
+from augmented_dml._estimands.compliers import ComplierFit
 from augmented_dml._estimands.repeat import SETTLED_NOISE, Repeated
 from augmented_dml._estimate.fits import Fits
 from augmented_dml._estimate.labels import Labels
@@ -82,6 +83,8 @@ def estimand(repeated: Repeated, subject: Subject) -> str:
         "att": "It is the average on the treated (ATT).",
         "ate": "It is the average on everyone (ATE).",
     }[question.estimand]
+    if question.is_slope:
+        average = "It is the slope at each row's own dose, averaged over all rows."
     if question.estimand == "weighted" and any(subject.binary):
         average += " That is neither the average on the treated nor that on everyone."
     scope = "the very rows" if question.scope == "sample" else "the population behind the rows"
@@ -130,6 +133,11 @@ def notes(fits: Fits) -> list[str]:
     first, subject = fits.outcomes[0], fits.subject
     pairs = zip(fits.outcomes, _terms(subject.labels), strict=True)
     found = [*subject.notes, *(note for pair in pairs for note in _notes(*pair))]
+    if isinstance(first.first, ComplierFit) and (first.first.of_take_up.solution.theta < 0).all():
+        found.append(
+            f"Fewer are treated where {subject.instruments[0]} is 1, so the compliers' share is "
+            "negative, and the intention to treat is that of withholding the offer."
+        )
     units = "rows" if first.first.data.clusters is None else "clusters"
     return [*dict.fromkeys(found)] + [
         f"The effect of {term} rests on the equivalent of {count:.1f} {units}, which is too few "
@@ -159,11 +167,17 @@ def _equal_effects(fits: Fits) -> list[tuple[Any, ...]]:
     return [(name, *test) for name, test in zip(names, tests.itertuples(index=False), strict=True)]
 
 
+def title(labels: Labels) -> str:
+    """What the effects are of, and on."""
+    treatments = labels.name if labels.are_arms else joined([*map(str, labels.terms)])
+    return f"Effect of {treatments} on {joined([*map(str, labels.outcomes)])}"
+
+
 def text(fits: Fits) -> Text:
     """The words that a summary and a table share."""
     repeated, subject = fits.outcomes[0], fits.subject
     data, labels, question = repeated.first.data, subject.labels, subject.question
-    name = NAMES[question.estimand]
+    name = "mean slope" if question.is_slope else NAMES[question.estimand]
     if subject.instruments and question.estimand != "att":
         name = COMPLIERS if question.is_local else LOCAL
     lower = details(
@@ -193,11 +207,16 @@ def text(fits: Fits) -> Text:
     lower |= {
         f"Equal effects of {name}, p": p_value_text(p) for name, *_, p in _equal_effects(fits)
     }
-    treatments = labels.name if labels.are_arms else joined([*map(str, labels.terms)])
-    title = f"Effect of {treatments} on {joined([*map(str, labels.outcomes)])}"
     places, meaning = labels.places, estimand(repeated, subject)
     return Text(
-        title, places["terms"], places["outcomes"], meaning, rows, lower, models, notes(fits)
+        title(labels),
+        places["terms"],
+        places["outcomes"],
+        meaning,
+        rows,
+        lower,
+        models,
+        notes(fits),
     )
 
 
@@ -220,7 +239,9 @@ def explanation(fits: Fits, words: Text, *, has_robustness: bool) -> list[str | 
         is_coefficient = subject.question.estimand == "weighted"
         other = "the treatment" if is_coefficient else "the weights (the Riesz representer)"
         parts.append(_ROBUSTNESS.format(other))
-    overlaps = {} if subject.question.estimand == "weighted" else fits.overlaps
+    overlaps = (
+        {} if subject.question.estimand == "weighted" or subject.arms is None else fits.overlaps
+    )
     parts.append(method(fits, words, [*overlaps.values()]))
     if overlaps and subject.controls:
         parts.append(largest_gaps([*overlaps.values()]))

@@ -1,7 +1,7 @@
 """One ridge regression of the outcome in all arms. A feature may serve them all, or one alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -9,22 +9,20 @@ from scipy import sparse
 
 from augmented_dml._core.data import Array, Data, Indices, Span
 from augmented_dml._core.variance import FULL_LEVERAGE, batches
-from augmented_dml._learning.blocks import Line
 from augmented_dml._learning.design import Design
-from augmented_dml._learning.evidence import BlockRidge
+from augmented_dml._learning.features import SideBySide
 from augmented_dml._learning.learn import View
 from augmented_dml._learning.smoother import Smoother
+from augmented_dml._learning.tuned import Tuned
 
 # Priors are this many times as wide as suits prediction, since shrinkage biases an effect.
 _UNDERSMOOTHING = 1.5
-# A feature is trusted for this share of its range beyond it.
-_MARGIN = 0.25
 
 
 class ArmRidge:
     """The rows' ``features`` in arm k are those that ``serves[k]`` marks, after a constant.
 
-    Nothing here depends on the outcome. Any blocks' effects are taken out of the regression.
+    It serves any outcome. The blocks' effects, if there are blocks, are taken out of it.
     """
 
     def __init__(self, data: Data, features: Span, serves: Array) -> None:
@@ -34,48 +32,36 @@ class ArmRidge:
         self.table = Design(self._table, n)
         self._raw = Design(self._seen, n)
         self.seen = self._raw if data.blocks is None else _within(self._raw, data)
-        self.smoother = Smoother(self.seen, data.w, free=count)
+        self.smoother = Smoother(self.seen, data.w, free=count, target=self.within(data.y))
 
     @classmethod
     def tuned(
-        cls, data: Data, table: Span, offers: Sequence[tuple[Sequence[int], Array]], view: View
+        cls,
+        data: Data,
+        table: SideBySide,
+        offers: Sequence[tuple[Sequence[int], Array]],
+        view: View,
     ) -> "ArmRidge":
         """With the scales that maximise the marginal likelihood on the rows of a view.
 
         The table's blocks come in runs. An offer has a run's widths, and a row for each set of
         arms that its blocks may serve.
         """
-        count = len(data.arms)
         runs = [(width, sets) for widths, sets in offers for width in widths]
-        if not runs or view.noise.freedom < 2:
-            return cls(data, data.t[:, :0].__getitem__, np.empty((count, 0)))
         starts = np.cumsum([0, *(width for width, _ in runs)])
         blocks = [
             (start + np.arange(width), arms)
             for start, (width, sets) in zip(starts, runs, strict=False)
             for arms in sets
         ]
-        columns = np.concatenate([own for own, _ in blocks])
-        serves = np.concatenate([np.tile(arms, (len(own), 1)) for own, arms in blocks]).T
+        columns = np.concatenate([np.arange(0), *(own for own, _ in blocks)])
+        widths = [len(own) for own, _ in blocks]
+        serves = np.reshape([arms for own, arms in blocks for _ in own], (-1, len(data.arms))).T
         offered = table(view.rows)[:, columns] * serves[data.arm[view.rows]]
-        ends = np.cumsum([len(own) for own, _ in blocks])
-        model = BlockRidge(offered, view.y / (view.y.std() or 1), view.noise)
-        model.add([Line(own) for own in np.split(np.arange(ends[-1]), ends[:-1])], 1.0)
-        model.tune(4)
-        model.rewhiten()
-        model.tune(4)
-        kept = np.concatenate([block.columns for block in model.blocks if isinstance(block, Line)])
-        scales, serves = model.scales * view.scale * _UNDERSMOOTHING, serves[:, kept]
-        features = partial(_scaled, table, columns[kept], scales)
-        # A term that is tame in its own arm can be huge on one row of another, which a mean would
-        # follow. So each is held near the values that it has where it is seen.
-        ranges = [
-            ((seen := chunk * serves[data.arm[rows]]).min(axis=0), seen.max(axis=0))
-            for rows, chunk in Design(features, len(data.y))
-        ]
-        low, high = np.min(ranges, axis=(0, 1)), np.max(ranges, axis=(0, 1))
-        bounds = low - _MARGIN * (high - low), high + _MARGIN * (high - low)
-        return cls(data, partial(features, bounds=bounds), serves)
+        tuned = Tuned.of(offered, widths, view, _UNDERSMOOTHING)
+        table, places = table.only(columns[tuned.columns])
+        features = partial(_tuned, table, replace(tuned, columns=places))
+        return cls(data, features, serves[:, tuned.columns])
 
     def _table(self, rows: Indices | slice) -> Array:
         features = self._features(rows)
@@ -94,7 +80,9 @@ class ArmRidge:
 
     def fit(self, y: Array) -> "ArmFit":
         """To one outcome."""
-        coef = self.smoother.coefficients(self.within(y)[:, None])[:, 0]
+        coef = self.smoother.fitted
+        if y is not self.data.y:
+            coef = self.smoother.coefficients(self.within(y)[:, None])[:, 0]
         return ArmFit(self, y, np.ascontiguousarray((self.table @ (self.serves * coef).T).T))
 
     def forget(self) -> None:
@@ -165,14 +153,8 @@ class ArmFit:
         return (ridge.seen @ pull) * (ridge.data.w * self.residual)[:, None]
 
 
-def _scaled(
-    table: Span,
-    columns: Indices,
-    scales: Array,
-    rows: Indices | slice,
-    bounds: tuple[Array | float, Array | float] = (-np.inf, np.inf),
-) -> Array:
-    return (table(rows)[:, columns] * scales).clip(*bounds)
+def _tuned(table: Span, tuned: Tuned, rows: Indices | slice) -> Array:
+    return tuned(table(rows))
 
 
 def _within(design: Design, data: Data) -> Design:

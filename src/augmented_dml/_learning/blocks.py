@@ -9,7 +9,8 @@ from scipy import linalg
 from augmented_dml._core.data import Array, Indices
 
 Block = Callable[[Array], Array]
-_KNOTS = 8
+# Even quantiles alone leave the tails, where the largest errors are, without knots.
+SHARES = np.concatenate([np.linspace(0, 1, 8), [0.003, 0.02, 0.98, 0.997]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +32,8 @@ class Spline:
     whiten: Array
 
     @classmethod
-    def of(cls, x: Array, column: int) -> "Spline | None":
-        """None for a control with too few values to bend."""
-        # Even quantiles alone leave the tails, where the largest errors are, without knots.
-        shares = np.concatenate([np.linspace(0, 1, _KNOTS), [0.003, 0.02, 0.98, 0.997]])
+    def of(cls, x: Array, column: int, shares: Array = SHARES) -> "Spline | None":
+        """With knots at these quantiles; None for a control with too few values to bend."""
         knots = np.unique(np.quantile(x[:, column], shares, method="nearest"))
         knots = knots[np.concatenate([[True], np.diff(knots) > 1e-2])]
         if len(knots) < 3:

@@ -56,15 +56,6 @@ class Chances:
         """Where overlap fails."""
         return Gaps([], np.zeros(len(self.data.y), bool))
 
-    def carried(self, aipw: AIPW) -> Array | float:
-        """Each row's influence on the arms' means, through fitting the model."""
-        return 0.0
-
-
-@dataclass(frozen=True)
-class LearntChances(Chances):
-    """What all that are learnt have in common."""
-
     @cached_property
     def pairs(self) -> dict[int, Data]:
         """Each arm as a yes-or-no treatment, with weight only on it and on the reference.
@@ -81,6 +72,15 @@ class LearntChances(Chances):
             for k, arm in enumerate(arms)
             if k != reference
         }
+
+    def carried(self, aipw: AIPW) -> Array | float:
+        """Each row's influence on the arms' means, through fitting the model."""
+        return 0.0
+
+
+@dataclass(frozen=True)
+class LearntChances(Chances):
+    """What all that are learnt have in common."""
 
     def from_log_odds(self, log_odds: list[Array]) -> Array:
         """The chances, from each pair's log odds."""

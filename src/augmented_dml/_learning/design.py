@@ -36,7 +36,9 @@ class Design:
         vars(self).pop("_table", None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_table"}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_table", "_last")
+        }
 
     @classmethod
     def of(cls, features: Span, n: int, absorbed: FixedEffects | None = None) -> "Design":
@@ -47,7 +49,15 @@ class Design:
         return cls(partial(_with_constant, features, centre), n)
 
     def __getitem__(self, rows: Indices | slice) -> Array:
-        return self._table[rows] if self.n * self.width <= _KEPT_CELLS else self._rows_of(rows)
+        if self.n * self.width <= _KEPT_CELLS:
+            return self._table[rows]
+        # Tables that are made from this one ask for the same chunk in turn.
+        last = vars(self).get("_last")
+        if not (
+            last and isinstance(rows, slice) and isinstance(last[0], slice) and rows == last[0]
+        ):
+            last = vars(self)["_last"] = rows, self._rows_of(rows)
+        return last[1]
 
     def __iter__(self) -> Iterator[tuple[slice, Array]]:
         return ((rows, self[rows]) for rows in self._chunks)
@@ -59,13 +69,14 @@ class Design:
         """F′·values."""
         return np.add.reduce([chunk.T @ values[rows] for rows, chunk in self])
 
-    def gram(self, w: Array) -> Array:
-        """F′WF."""
-        total, root = np.zeros((self.width, self.width)), np.sqrt(w)[:, None]
+    def gram(self, w: Array, y: Array | None) -> tuple[Array, Array]:
+        """F′WF, and F′Wy for any y."""
+        total, moments, root = np.zeros((self.width, self.width)), np.zeros(self.width), np.sqrt(w)
         for rows, chunk in self:
-            weighted = chunk * root[rows]
+            weighted = chunk * root[rows, None]
             total += weighted.T @ weighted
-        return total
+            moments += 0 if y is None else (y[rows] * root[rows]) @ weighted
+        return total, moments
 
 
 def _with_constant(features: Span, centre: Array | float, rows: Indices | slice) -> Array:

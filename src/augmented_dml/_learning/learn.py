@@ -1,5 +1,6 @@
 """Searches for several targets at once, on all rows and on each half of them."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,7 +16,7 @@ from augmented_dml._learning.features import Features
 from augmented_dml._learning.noise import Noise
 from augmented_dml._learning.sampling import fold_labels, in_batches, search_rows
 from augmented_dml._learning.search import find_features
-from augmented_dml._learning.standard import standardised
+from augmented_dml._learning.standard import Standard
 from augmented_dml._state import one_blas_thread
 from augmented_dml._tally import track
 
@@ -37,6 +38,13 @@ class Task:
     given: Array | None = None
     among: NDArray[np.bool_] | None = None
 
+    @property
+    def digest(self) -> bytes:
+        """What tells it from any other."""
+        among = None if self.among is None or self.among.all() else self.among
+        parts = (b"" if v is None else v.tobytes() for v in (self.target, self.given, among))
+        return hashlib.sha256(b"|".join([b"%d" % self.sample, *parts])).digest()
+
 
 class View(NamedTuple):
     """What a search sees. Its priors times ``scale`` suit the data's own weights."""
@@ -54,12 +62,17 @@ class Searcher:
     data: Data
     seed: int
     n_jobs: int | None
-    _found: dict[object, Features] = field(default_factory=dict, init=False)
+    _found: dict[bytes, Features] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def standard(self) -> Standard:
+        """What standardises the controls as plain numbers."""
+        return Standard.of(self.data.matrix, self.data.y)
 
     @cached_property
     def x(self) -> Array:
-        """The controls, standardised."""
-        return standardised(self.data)
+        """The data's own, standardised."""
+        return self.standard(self.data.matrix)
 
     @cached_property
     def _noise(self) -> Noise:
@@ -121,15 +134,15 @@ class Searcher:
         size = float(totals.sum() / len(totals)) if len(totals) else 1.0
         return View(rows, y, noise[rows].weighted(each[rows] * totals / size), size**-0.5)
 
-    def find(self, tasks: Sequence[Task], keys: Sequence[object] = ()) -> list[Features]:
-        """Each task's features. Those of a task with a key other than None are kept under it."""
-        keys = keys or [None] * len(tasks)
-        views = [self.view(t) for t, key in zip(tasks, keys, strict=True) if key not in self._found]
-        jobs = [delayed(_search)(self.x[view.rows], view, self.seed) for view in views]
-        new = iter(Parallel(n_jobs=self.n_jobs)(track(jobs)))
-        found = [self._found[key] if key in self._found else next(new) for key in keys]
-        self._found.update(pair for pair in zip(keys, found, strict=True) if pair[0] is not None)
-        return found
+    def find(self, tasks: Sequence[Task]) -> list[Features]:
+        """Each task's features. None is sought twice."""
+        keys = [task.digest for task in tasks]
+        new = {
+            key: self.view(t) for key, t in zip(keys, tasks, strict=True) if key not in self._found
+        }
+        jobs = [delayed(_search)(self.x[view.rows], view, self.seed) for view in new.values()]
+        self._found.update(zip(new, Parallel(n_jobs=self.n_jobs)(track(jobs)), strict=True))
+        return [self._found[key] for key in keys]
 
 
 def _cells(keys: list[Array]) -> Indices:

@@ -25,12 +25,12 @@ class Logistic:
 
     def __init__(self, design: Design, data: Data, penalty: float | None = None) -> None:
         self.design, self.data, self.penalty = design, data, penalty or 1.0
-        self._coef: Array = np.append(logit(data.mean(data.t[:, 0])), np.zeros(design.width - 1))
-        self.index = np.full(design.n, self._coef[0])
+        self.coef: Array = np.append(logit(data.mean(data.t[:, 0])), np.zeros(design.width - 1))
+        self.index = np.full(design.n, self.coef[0])
         for _ in range(_UPDATES if penalty is None and design.width > 1 else 0):
             self._step()
             freedom = np.sum(1 - self.penalty * self._smoother.variances[1:])
-            wanted = freedom / max(self._coef[1:] @ self._coef[1:], 1e-300)
+            wanted = freedom / max(self.coef[1:] @ self.coef[1:], 1e-300)
             self.penalty = float(np.clip(wanted, self.penalty / _STRIDE, self.penalty * _STRIDE))
         for _ in range(_STEPS):
             if self._step() < _SETTLED:
@@ -46,12 +46,12 @@ class Logistic:
         t, w, e = self.data.t[:, 0], self.data.w, self.values
         self._slope = (e * (1 - e)).clip(min=_LEAST_SLOPE)
         self._smoother = Smoother(self.design, w * self._slope, penalty=self.penalty)
-        pull = self.design.transposed(w * (t - e)) - self.penalty * np.append(0, self._coef[1:])
+        pull = self.design.transposed(w * (t - e)) - self.penalty * np.append(0, self.coef[1:])
         move = self._smoother.solve(pull)
         along = self.design @ move
 
         def cost(share: float) -> float:
-            index, slopes = self.index + share * along, (self._coef + share * move)[1:]
+            index, slopes = self.index + share * along, (self.coef + share * move)[1:]
             return float(
                 w @ (np.logaddexp(0, index) - t * index) + self.penalty * slopes @ slopes / 2
             )
@@ -61,7 +61,7 @@ class Logistic:
         most = cost(0.0) if reach > 1 else np.inf
         while share * reach > 1 and cost(share) > most:
             share /= 2
-        self._coef, self.index = self._coef + share * move, self.index + share * along
+        self.coef, self.index = self.coef + share * move, self.index + share * along
         return float(move @ pull)
 
     def left_out(self) -> Array:

@@ -14,17 +14,25 @@ NO_PENALTY = 1e6
 class Smoother:
     """The hat matrix H = F·(F′WF + Λ)⁻¹·F′W, with a ``penalty`` on all but the ``free`` columns.
 
-    The first is the constant.
+    The first is the constant. Any ``target`` is fitted in the same pass over the rows.
     """
 
-    def __init__(self, design: Design, w: Array, free: int = 1, penalty: float = 1.0) -> None:
+    def __init__(
+        self,
+        design: Design,
+        w: Array,
+        free: int = 1,
+        penalty: float = 1.0,
+        target: Array | None = None,
+    ) -> None:
         self.design, self.w = design, w
-        gram = design.gram(w)
+        gram, moments = design.gram(w, target)
         # The relative part makes collinear features solvable, and changes nothing else.
         ridge = penalty * (np.arange(len(gram)) >= free) + 1e-11 * gram.diagonal() + 1e-30
         ridge[0] = 0
         factor = linalg.cholesky(gram + np.diag(ridge), check_finite=False)
         self._half = linalg.lapack.dtrtri(factor)[0]
+        self.fitted = self.solve(moments)
 
     @property
     def variances(self) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from augmented_dml._core.data import Array, Data, Indices
+from augmented_dml._core.data import Array, Indices
 
 # A table has no more columns than this. Of a wider matrix, those most correlated with the target
 # are read.
@@ -43,12 +43,6 @@ class Standard:
         if len(self.incomplete) or missing.any():
             dense = np.hstack([np.where(missing, self.fill, dense), missing[:, self.incomplete]])
         return (dense[:, self.kept] - self.mean) / self.scale
-
-
-def standardised(data: Data) -> Array:
-    """The data's own controls."""
-    x = data.matrix
-    return Standard.of(x, data.y)(x)
 
 
 def _most_correlated(x: Any, y: Array) -> Indices:

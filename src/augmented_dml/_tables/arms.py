@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -26,11 +27,15 @@ _CONTROL = (
 
 @dataclass(frozen=True)
 class ArmLabels:
-    """The arms in the table's own order, which no choice of a ``baseline`` among them changes."""
+    """The arms in the table's own order, which no choice of a ``baseline`` among them changes.
+
+    They may also be named by any ``codes`` that stand for them.
+    """
 
     name: Any
     labels: tuple[Any, ...]
     baseline: int = 0
+    codes: tuple[Any, ...] = ()
 
     @property
     def order(self) -> list[int]:
@@ -44,12 +49,10 @@ class ArmLabels:
 
     def position(self, label: Any) -> int:
         """That of an arm as the user names it. Case counts only where it tells two apart."""
-        for key in (plain_code, lambda v: plain_name(plain_answer(plain_code(v)))):
-            found = [j for j, own in enumerate(self.labels) if key(own) == key(label)]
-            if len(found) == 1:
+        label = int(label) if isinstance(label, bool | np.bool_) else label
+        for names, key in product((self.labels, self.codes), (plain_code, _plain)):
+            if len(found := [j for j, own in enumerate(names) if key(own) == key(label)]) == 1:
                 return found[0]
-        if isinstance(label, bool | int) and label in self.labels:
-            return self.labels.index(label)
         raise InputError(f"{label!r} is no arm of {self.name!r}, which has {self._shown}.")
 
     @property
@@ -59,16 +62,20 @@ class ArmLabels:
     def against(self, baseline: Any) -> "ArmLabels":
         """With the baseline that was named, or else the one that is plainly the control."""
         if baseline is not None:
-            return ArmLabels(self.name, self.labels, self.position(baseline))
+            return replace(self, baseline=self.position(baseline))
         words = (plain_answer(plain_code(label)).replace("_", " ") for label in self.labels)
         plain = [j for j, word in enumerate(words) if re.fullmatch(_CONTROL, word)]
         if len(plain) != 1:
             choices = " or ".join(option("baseline", label) for label in self.labels[:2])
             raise InputError(
-                f"The treatment {self.name!r} has the arms {self._shown}. Say which the others "
+                f"The treatment has the arms {self._shown}. Say which the others "
                 f"are compared with, such as {choices}."
             )
-        return ArmLabels(self.name, self.labels, plain[0])
+        return replace(self, baseline=plain[0])
+
+
+def _plain(label: Any) -> str:
+    return plain_name(plain_answer(plain_code(label)))
 
 
 def read_arms(table: Table, name: Any, baseline: Any) -> tuple[ArmLabels, Array] | None:
@@ -86,10 +93,7 @@ def read_arms(table: Table, name: Any, baseline: Any) -> tuple[ArmLabels, Array]
             f"A treatment needs 2 to {MAX_ARMS} arms, and {name!r} has {len(labels):,}. If it is a "
             "dose, store it as plain numbers, and name no baseline."
         )
-    arms = ArmLabels(name, labels)
-    if (code := table.coded(name, baseline)) is not None:
-        baseline = code
-    return arms.against(baseline), control.values
+    return ArmLabels(name, labels, 0, table.codes(name, control)).against(baseline), control.values
 
 
 def from_dummies(values: Mapping[Any, Array], baseline: Any) -> tuple[ArmLabels, Indices] | None:

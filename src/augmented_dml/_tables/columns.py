@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from augmented_dml._core.controls import Control, Original
 from augmented_dml._core.data import Array, Indices
 from augmented_dml._tables import answers, dates, numbers
 from augmented_dml._tables.cells import MISSING, Cells
-from augmented_dml._tables.names import Header, listed
+from augmented_dml._tables.names import Header, listed, plain_name
 from augmented_dml._tables.options import Reading, option, plain_code
 from augmented_dml._tables.source import Loaded, Source
 from augmented_dml.errors import InputError
@@ -23,23 +23,40 @@ _GLIMPSE = 20_000
 _SPELLINGS_OF_FLAGS = 30
 
 
+@dataclass
+class Memory:
+    """What a reading settled for each column, under its plain name, and another must keep to.
+
+    Dates count in days from their ``origins``, and ``flags`` has the 0 or 1 of each word.
+    """
+
+    origins: dict[str, float] = field(default_factory=dict)
+    flags: dict[str, dict[str, float]] = field(default_factory=dict)
+    units: set[str] = field(default_factory=set)
+
+
 class Table(Header):
     """A frame or a file. ``how`` says in words how each column was read."""
 
-    def __init__(self, source: Source, reading: Reading) -> None:
+    def __init__(self, source: Source, reading: Reading, before: Memory | None = None) -> None:
         super().__init__(source.names)
         self.source, self.reading = source, reading
         self.how: dict[Any, str] = {}
         self._loaded: Loaded = {}
         self._yes = {answers.plain_answer(plain_code(word)): False for word in listed(reading.yes)}
         self._reversed: list[Any] = []
-        self._with_units = self.find_all(reading.units)
+        self._before, self.memory = before or Memory(), Memory()
+        self.memory.units = self._before.units | {*map(plain_name, self.find_all(reading.units))}
         self.find_all([name for name, _ in reading.missing_entries if name is not None])
 
     def load(self, names: Sequence[Any], labels: Collection[Any]) -> int:
         """Load these columns, of which ``labels`` are no amounts; returns the number of rows."""
         self._loaded = self.source.load(list(dict.fromkeys(names)), labels)
         return len(self._loaded[names[0]])
+
+    def had_dates(self, name: Any) -> bool:
+        """Whether the column held dates in the reading before."""
+        return plain_name(name) in self._before.origins
 
     def raw(self, name: Any) -> pd.Series:
         """A column as it was loaded."""
@@ -101,11 +118,20 @@ class Table(Header):
             control, levels=tuple(int(v) if v == int(v) else v for v in numbers.tolist())
         )
 
-    def coded(self, name: Any, code: Any) -> Any:
-        """What a labelled code stands for, if it is one."""
-        labels = self.source.value_labels.get(name, {})
-        found = [label for own, label in labels.items() if plain_code(own) == plain_code(code)]
-        return found[0] if found and self._meanings(name) is not None else None
+    def codes(self, name: Any, arms: Control) -> tuple[Any, ...]:
+        """What a file holds for each level, if it labels its codes."""
+        if self._meanings(name) is None:
+            return ()
+        return tuple(self._loaded[name].groupby(arms.values).first())
+
+    def words(self, name: Any, flags: Array) -> tuple[Any, ...]:
+        """What a yes-or-no column calls its 0 and its 1."""
+        meanings = self._meanings(name)
+        column = self._loaded[name] if meanings is None else meanings
+        if pd.api.types.is_numeric_dtype(column) or self.how[name].startswith("numbers"):
+            return 0, 1
+        words = tuple(column.astype(object).groupby(flags).first())
+        return words if len(words) == 2 and all(isinstance(w, str) for w in words) else (0, 1)
 
     def _recoded(self, name: Any, values: Array) -> Array | None:
         """Two codes, of which ``yes`` names one, as 1 and 0."""
@@ -164,14 +190,22 @@ class Table(Header):
         if not (categorical or is_category) and (values := self._as_numbers(name)) is not None:
             original = self._original(name, values)
             if compact := dates.compact_dates(values):
-                (values, self.how[name]), original = compact, None
+                values, original = self._dated(name, *compact), None
             return Control(name, values, original=original)
         control = _categories(
-            name, column, lambda t: t.map(_plain_label).mask(self._is_missing(name, t))
+            name, column, lambda t: t.map(plain_label).mask(self._is_missing(name, t))
         )
         self.how[name] = f"{len(control.levels or ()):,} categories"
         is_own = self.source.is_frame and (is_category or not categorical)
         return replace(control, original=Original(column.dtype) if is_own else None)
+
+    def _dated(self, name: Any, days: Array, how: str) -> Array:
+        """Dates in days since the first, and durations as they are."""
+        self.how[name], key = how, plain_name(name)
+        if not how.startswith("dates") or np.isnan(days).all():
+            return days
+        self.memory.origins[key] = self._before.origins.get(key, float(np.nanmin(days)))
+        return days - self.memory.origins[key]
 
     def _original(self, name: Any, values: Array) -> Original | None:
         """How to give a learner back the dtype that it was written for."""
@@ -235,9 +269,9 @@ class Table(Header):
         ]
         answered = column.mask(column.isin([*gone, *pd.to_numeric(absent, errors="coerce")]))
         # Codes that share a label stay apart.
-        counts = Counter(map(_plain_label, labels.values()))
+        counts = Counter(map(plain_label, labels.values()))
         own = {
-            c: w if counts[_plain_label(w)] == 1 else f"{w} ({plain_code(c)})"
+            c: w if counts[plain_label(w)] == 1 else f"{w} ({plain_code(c)})"
             for c, w in labels.items()
         }
         meanings = answered.map(own).astype(object)
@@ -259,9 +293,12 @@ class Table(Header):
     def _from_words(self, name: Any, cells: Cells, otherwise: Array | None) -> Array | None:
         """1 and 0, if every word means yes or no."""
         flags = answers.as_flags(cells.text, [*self._yes])
+        if known := self._before.flags.get(plain_name(name)):
+            flags = cells.text.map(known).fillna(flags)
         if flags.isna().any():
             return otherwise
         pairs = sorted(zip(cells.text, flags, strict=True))
+        self.memory.flags[plain_name(name)] = dict(pairs)
         self._yes |= {
             w: True for word, f in pairs if f and (w := answers.plain_answer(word)) in self._yes
         }
@@ -277,19 +314,17 @@ class Table(Header):
         column = column.infer_objects()
         if column.dtype.kind in "mM":
             codes = pd.to_datetime(self._absent(name), errors="coerce", format="ISO8601")
-            values, self.how[name] = dates.days(column.mask(column.isin(codes)))
-            return values
+            return self._dated(name, *dates.days(column.mask(column.isin(codes))))
         if (flags := self._flags(name)) is not None:
             return flags
         if pd.api.types.is_numeric_dtype(column):
             values, how = column.to_numpy(dtype=float, na_value=np.nan), "numbers"
         elif spelt := dates.parse_dates(cells := self._cells(name), self.reading):
-            values, self.how[name] = spelt
-            return values
+            return self._dated(name, *spelt)
         elif parsed := numbers.parse_numbers(
             cells,
             self.reading,
-            has_unit=name in self._with_units,
+            has_unit=plain_name(name) in self.memory.units,
             separator=self.source.separator,
         ):
             values, how = parsed
@@ -312,7 +347,7 @@ def _some(words: pd.Series) -> str:
     return ", ".join(map(repr, words.iloc[:4]))
 
 
-def _plain_label(label: str) -> str:
+def plain_label(label: str) -> str:
     """A category without what typing varies: case, spacing, a full stop, forms of one letter."""
     words = unicodedata.normalize("NFKC", label).casefold().replace("\0", "").split()
     return " ".join(words).rstrip(".")

@@ -26,10 +26,9 @@ _CODES = ("1899-12-30", "1899-12-31", "1900-01-01", "2999-12-31", "9999-01-01", 
 
 
 def days(dates: pd.Series) -> tuple[Array, str]:
-    """Days since the first date, and words for that."""
-    values = (
-        (dates if dates.dtype.kind == "m" else dates - dates.min()) / pd.Timedelta(days=1)
-    ).to_numpy(dtype=float, na_value=np.nan)
+    """Days since 1970, and words for that."""
+    spans = dates if dates.dtype.kind == "m" else dates - pd.Timestamp(0, unit="s", tz=dates.dt.tz)
+    values = (spans / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan)
     if dates.dtype.kind == "m":
         return values, "durations, in days"
     return values, f"dates from {dates.min().year} to {dates.max().year}, in days"

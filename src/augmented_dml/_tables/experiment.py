@@ -13,7 +13,7 @@ from augmented_dml._core.identification import is_binary
 from augmented_dml._tables.arms import ArmLabels, from_dummies, read_arms
 from augmented_dml._tables.columns import Table
 from augmented_dml._tables.design import Experiment
-from augmented_dml._tables.limits import MAX_COUNT, MAX_ROWS
+from augmented_dml._tables.limits import MAX_COUNT, check_written_out
 from augmented_dml._tables.options import Reading
 from augmented_dml._tables.roles import Roles
 from augmented_dml._tables.selection import Columns
@@ -22,21 +22,77 @@ from augmented_dml.report.text import counted
 
 
 class ExperimentColumns(Columns):
-    """``arms`` is None unless the treatment was read as arms, rather than as numbers."""
+    """``arms`` is None unless the treatment was read as arms, rather than as numbers.
+
+    ``words`` has what a yes-or-no treatment or instrument calls its 0 and its 1.
+    """
 
     arms: ArmLabels | None = None
 
     def __init__(self, data: Any, roles: Roles, reading: Reading, design: Experiment) -> None:
-        self.design, self._dummies = design, False
+        self.design, self._dummies, self.words = design, False, dict[Any, tuple[Any, ...]]()
         reading = replace(reading, fill_missing=True) if design.is_known else reading
         super().__init__(data, replace(roles, blocks=design.blocks, extras=design.columns), reading)
+        if self.named.instruments:
+            self._orient_offer()
         if self.named.blocks:
             self._drop_incomplete_blocks()
         for code, label in enumerate(self.arms.labels if self.arms else ()):
-            if not (self.arm_codes == code).any():
+            if not (self._treatment_codes == code).any():
                 raise InputError(
                     f"No row of the arm {label!r} is left. Fill in its gaps, or remove it."
                 )
+        if (counts := self.counts) is not None and self._looks_like_means(counts):
+            self.notes.append(
+                "Each row was taken for that many identical outcomes. If it is their mean, the "
+                "errors are far too small: use the rows behind it."
+            )
+
+    def _looks_like_means(self, counts: Array) -> bool:
+        """Whether no two rows differ in their outcome alone, and that has fractions."""
+        if counts.min() < 2 or not (self.values[self.named.outcome] % 1).any():
+            return False
+        keys = [self.values[name] for name in self.named.treatments]
+        keys += [*self.labels.values(), *(control.values for control in self.controls)]
+        return not pd.DataFrame(dict(enumerate(keys))).duplicated().any()
+
+    def _orient_offer(self) -> None:
+        """Of a lone instrument's two words, the one under which more are treated counts as 1."""
+        (name, *others), treatments = self.named.instruments, self.named.treatments
+        if self.arms and len(self.arms.labels) > 2:
+            raise DeclinedError(
+                "Instruments take no treatment of over two arms. Give a dummy for each arm but the "
+                "baseline, and as many instruments."
+            )
+        levels = self._instruments[name].levels if name in self._instruments else None
+        if others or len(treatments) > 1 or len(levels or ()) != 2 or not np.ptp(self.values[name]):
+            return
+        data = self.plain_data(treatments)
+        t, z, words = data.t[:, 0], self.values[name], tuple(levels or ())
+        if data.mean((t - data.mean(t)) * z) < 0:
+            self.values[name], words = 1 - z, words[::-1]
+        self.words[name], how = words, f"{words[0]} as 0, {words[1]} as 1"
+        self.readings = [(n, r, how if n == str(name) else h) for n, r, h in self.readings]
+
+    def _read(self, table: Table, name: Any, role: str) -> Array:
+        values = super()._read(table, name, role)
+        if role == "treatment" and self.arms is None and is_binary(values[~np.isnan(values)]):
+            self.words[name] = table.words(name, values)
+        return values
+
+    def _amounts(self) -> dict[Any, Array]:
+        amounts = super()._amounts()
+        if self.arms is None:
+            return amounts
+        codes = amounts.pop(self.arms.name)
+        known = np.where(np.isnan(codes), np.nan, 1)
+        return amounts | {
+            f"share in {arm}": known * (codes == j) for j, arm in enumerate(self.arms.labels)
+        }
+
+    def yes_or_no(self, name: Any) -> ArmLabels:
+        """The two values of such a column, in its own words."""
+        return ArmLabels(name, self.words.get(name, (0, 1)), 0, (0, 1))
 
     def _treatment(self, table: Table, name: Any) -> Array:
         is_alone = len(self.named.treatments) == 1
@@ -74,9 +130,13 @@ class ExperimentColumns(Columns):
     @property
     def arm_codes(self) -> Indices:
         """Each row's position among the arms, or its value of a yes-or-no instrument."""
+        return (
+            self.instruments[0][1].astype(int) if self.named.instruments else self._treatment_codes
+        )
+
+    @property
+    def _treatment_codes(self) -> Indices:
         named = self.named
-        if named.instruments:
-            return self.instruments[0][1].astype(int)
         if self._dummies:
             assert self.arms is not None
             places = [self.arms.labels.index(name) for name in named.treatments]
@@ -91,7 +151,7 @@ class ExperimentColumns(Columns):
             return self.arms
         sources = self.instruments or [(name, self.values[name]) for name in named.treatments]
         is_plain = len(sources) == 1 and is_binary(sources[0][1])
-        return ArmLabels(sources[0][0], (0, 1)) if is_plain else None
+        return self.yes_or_no(sources[0][0]) if is_plain else None
 
     def _block_codes(self) -> Indices:
         labels = np.column_stack([self.labels[name] for name in self.named.blocks])
@@ -124,11 +184,7 @@ class ExperimentColumns(Columns):
         """Write out the rows that stand for several."""
         if (counts := self.counts) is None:
             return
-        if counts.sum() > MAX_ROWS:
-            raise DeclinedError(
-                f"{why} each observation in a row of its own, and {counts.sum():,.0f} are over the "
-                f"limit of {MAX_ROWS:,} rows. Do without, or take a sample."
-            )
+        check_written_out(why, counts.sum())
         del self.extras["frequency"], self.values[self.named.extras["frequency"]]
         self.keep(np.repeat(np.arange(len(counts)), counts.astype(int)))
 
@@ -148,7 +204,8 @@ class ExperimentColumns(Columns):
         assert arms is not None
         data = replace(data, t=1.0 * (self.arm_codes[:, None] == arms.order[1:]), z=None)
         if self.named.instruments:
-            data = replace(data, arm_names=tuple(f"{arms.name}={j}" for j in (0, 1)))
+            names = tuple(f"{arms.name}={word}" for word in arms.labels)
+            data = replace(data, arm_names=names, treatments=(arms.name,))
         elif len(arms.labels) > 2:
             data = replace(data, arm_names=tuple(map(repr, arms.in_order)))
         if not self.named.blocks:

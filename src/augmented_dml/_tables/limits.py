@@ -57,6 +57,15 @@ def check_size(rows: int, columns: int) -> None:
         )
 
 
+def check_written_out(why: str, count: float) -> None:
+    """Refuse to repeat rows into a table that would be too long."""
+    if count > MAX_ROWS:
+        raise InputError(
+            f"{why} each observation in a row of its own, and {count:,.0f} are over the limit of "
+            f"{MAX_ROWS:,} rows. Do without, or take a sample."
+        )
+
+
 def check_effects(rows: int, count: int) -> None:
     """Refuse too many effects, each of which has an influence in every row."""
     if count > (limit := min(MAX_EFFECTS, MAX_CELLS // rows)):

@@ -65,7 +65,7 @@ class Named:
         if len(clusters) > 2 or not treatments:
             raise InputError("Name at least one treatment, and at most two cluster columns.")
         if len({*outcomes, *treatments}) < len(outcomes) + len(treatments):
-            raise InputError("The outcome and each treatment must be different columns.")
+            raise InputError("Each outcome and each treatment must be different columns.")
         if weights is not None and weights in (*outcomes, *treatments):
             raise _second_role(weights, "the weights")
         instruments = list(dict.fromkeys(table.find_all(roles.instruments)))

@@ -1,10 +1,7 @@
 """The columns and rows of a table that an analysis uses, and the data that they make."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +11,9 @@ from augmented_dml._core.absorption import absorb, absorbed_levels, singleton_ro
 from augmented_dml._core.controls import Control, Layout
 from augmented_dml._core.data import Array, Data, Indices, cluster_codes, normalise_weights
 from augmented_dml._core.identification import MIN_ROWS, check_outcome, check_rows
+from augmented_dml._tables.again import NewRows
 from augmented_dml._tables.columns import Table
-from augmented_dml._tables.files import open_table
+from augmented_dml._tables.files import opened
 from augmented_dml._tables.gaps import differences, incomplete_rows
 from augmented_dml._tables.limits import check_levels, check_size
 from augmented_dml._tables.names import listed
@@ -27,7 +25,6 @@ from augmented_dml._tables.screening import (
     check_totals,
     read_controls,
 )
-from augmented_dml._tables.source import Source
 from augmented_dml.errors import InputError
 
 
@@ -39,7 +36,7 @@ class Columns:
     """
 
     def __init__(self, data: Any, roles: Roles, reading: Reading) -> None:
-        with opened(data, roles, reading) as source:
+        with opened(data, [roles.outcome, *listed(roles.treatment)], reading) as source:
             table = Table(source, reading)
             named = self.named = Named.of(roles, table)
             n = self.table_rows = table.load([*named.roles, *named.controls], named.labelled)
@@ -77,6 +74,7 @@ class Columns:
         used = [*named.roles.items(), *((control.name, "control") for control in self.controls)]
         self.readings = [(str(name), role, table.how[name]) for name, role in used]
         table.check_used()
+        self.new_rows = NewRows(reading, table.memory)
         self._drop_incomplete(reading)
         self._drop_singletons()
         self._check_treatments()
@@ -113,15 +111,17 @@ class Columns:
         self.notes.append(f"Errors are clustered on {effects[0]}, the largest fixed effect.")
         return replace(self.named, fixed_effects=effects, clusters=effects[:1])
 
+    def _amounts(self) -> dict[Any, Array]:
+        """The columns whose means say something."""
+        amounts = {k: self.values[k] for k in (*self.named.outcomes, *self.named.treatments)}
+        return amounts | {c.name: c.values for c in self.controls if c.levels is None}
+
     def _drop_incomplete(self, reading: Reading) -> None:
         checked = [c for c in self.controls if not reading.fill_missing or c.name == self.named.by]
         dropped, notes = incomplete_rows(
             self.values | self.labels, {c.name: c.values for c in checked}, reading
         )
-        roles = *self.named.outcomes, *self.named.treatments
-        amounts = {name: self.values[name] for name in roles}
-        amounts |= {c.name: c.values for c in self.controls if c.levels is None}
-        self.notes += notes + differences(amounts, dropped)
+        self.notes += notes + differences(self._amounts(), dropped)
         check_rows(self._size(~dropped))
         if (counts := self.counts) is not None:
             dropped |= counts == 0
@@ -234,14 +234,6 @@ class Columns:
             z=np.column_stack(instruments) if instruments else None,
             treatments=tuple(treatments),
         )
-
-
-def opened(data: Any, roles: Roles, reading: Reading) -> AbstractContextManager[Source]:
-    """A frame, or the file at a path."""
-    if isinstance(data, str | PathLike):
-        return open_table(Path(data), [roles.outcome, *listed(roles.treatment)], reading)
-    reading.refuse("a frame", "sheet", "encoding")
-    return nullcontext(Source.of(data))
 
 
 def _on_rows(control: Control, rows: Indices) -> Control:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from enum import Enum
+from fractions import Fraction
 from typing import Annotated, Any, cast
 
 import typer
@@ -19,6 +20,8 @@ class Show(str, Enum):
     lift = "lift"
     ratio = "ratio"
     itt = "itt"
+    curve = "curve"
+    elasticity = "elasticity"
 
 
 def estimate(
@@ -36,15 +39,14 @@ def estimate(
     blocks: Annotated[list[str] | None, o.option("An experiment's strata.", "COLUMN...")] = None,
     frequency: Annotated[str | None, o.option("How many observations each row is.")] = None,
     show: Annotated[Show, typer.Option(help="What to print and write.")] = Show.effects,
+    at: Annotated[list[float] | None, o.option("The doses of --show curve.", "DOSE...")] = None,
     cluster: o.Cluster = None,
     no_clusters: o.NoClusters = False,
     weights: o.Weights = None,
     fixed_effects: o.FixedEffects = None,
     by: Annotated[str | None, o.option("Segments, each of which gets its own effect.")] = None,
     instruments: o.Instruments = None,
-    estimand: Annotated[
-        str | None, o.option("weighted; or for a yes-or-no treatment, att, ate or late.", "NAME")
-    ] = None,
+    estimand: Annotated[str | None, o.option("weighted, att, ate, late or slope.", "NAME")] = None,
     scope: Annotated[str, o.option("population, or sample.", "NAME")] = "population",
     trim: Annotated[
         float | None, o.option("Drop rows whose chance is this near 0 or 1.", "CHANCE")
@@ -81,6 +83,8 @@ def estimate(
     """
     with o.reporting_errors():
         o.check_outputs(file, [latex, html, csv])
+        if at and show is not Show.curve:
+            raise InputError("--at needs --show curve.")
         result = augmented_dml.estimate(
             file,
             by=by,
@@ -100,6 +104,7 @@ def estimate(
             **o.table_arguments(context),
         )
         shown = result if show is Show.effects else getattr(result, show.value)
+        shown = result.curve(at) if at else shown
         o.publish(shown() if callable(shown) else shown, latex, html, csv)
 
 
@@ -108,8 +113,8 @@ def _chances(entries: list[str]) -> Any:
     given: dict[str, float | str] = {}
     for arm, _, chance in (entry.rpartition("=") for entry in entries):
         given[arm] = chance
-        with suppress(ValueError):
-            given[arm] = float(chance)
+        with suppress(ValueError, ZeroDivisionError):
+            given[arm] = float(Fraction(chance))
     if len(given) < len(entries) or ("" in given and len(given) > 1):
         raise InputError("Give --propensity one value, or each arm's own as ARM=CHANCE.")
     return given.get("", given or None)

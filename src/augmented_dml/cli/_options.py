@@ -22,6 +22,7 @@ _LISTS = (
     "--units",
     "--instruments",
     "--outcome",
+    "--at",
     "--blocks",
     "--propensity",
 )

@@ -1,6 +1,7 @@
 """Effects that bend with the dose, or that differ between units.
 
-Both learners rest on the residuals of partialling out, so neither is doubly robust.
+Both take arrays, and model the residuals of partialling out. Their curves and groups are those of
+``estimate``, which takes a table.
 """
 
 from augmented_dml.learners._r_learner import RLearner, r_loss

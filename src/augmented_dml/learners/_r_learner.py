@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.stats import norm
 
-from augmented_dml._core.data import Array, Data, normalise_weights
+from augmented_dml._core.data import Array, Data, Indices, normalise_weights
+from augmented_dml._core.identification import is_binary
+from augmented_dml._core.overlap import bounded, calibrated
 from augmented_dml._core.variance import clearly_beats
+from augmented_dml._estimands.ranking import Ranking
 from augmented_dml._learning.foreign.crossfit import CrossFitter
 from augmented_dml._learning.foreign.estimators import (
     Estimator,
@@ -20,7 +24,6 @@ from augmented_dml._learning.foreign.estimators import (
 from augmented_dml._learning.foreign.folds import Folds
 from augmented_dml._learning.foreign.learners import Learner
 from augmented_dml.errors import DeclinedError, InputError
-from augmented_dml.learners._groups import Ranking
 from augmented_dml.learners._residuals import ResidualLearner, average_prediction, vector
 
 # Residuals are kept this share of their typical size away from zero. The rows concerned weigh
@@ -133,9 +136,16 @@ class RLearner(ResidualLearner):
         keyword = weight_keyword(model, "model_final", "the R-loss weights each row")
         model.fit(features, target, **{keyword: weights})
         self.model_final_ = model
-        self._ranking = Ranking(
-            final, learner, y - self.l_hat_, self.m_hat_, self._seed, self.n_jobs
+        # For a yes-or-no treatment every row is to count alike, whatever its variance.
+        z = v
+        if is_binary(t):
+            e = bounded("ate", data, calibrated(data, self.m_hat_))[1]
+            z = (t - e) / (e * (1 - e))
+        judged = Data(
+            target, data.t, weights=np.abs(z) * np.abs(v).clip(min=floor), clusters=data.clusters
         )
+        self._judged = judged, 1 / np.abs(v).clip(min=floor), final, learner
+        self._ranking: Ranking | None = None
 
     def group_effects(self, n_groups: int = 5, level: float = 0.95) -> pd.DataFrame:
         """The mean effect in groups of the training rows, ranked by their predicted effect.
@@ -160,7 +170,13 @@ class RLearner(ResidualLearner):
             isinstance(n_groups, Integral) and isinstance(level, Real) and 0 < float(level) < 1
         ):
             raise InputError("n_groups must be a whole number, and level lie between 0 and 1.")
-        return self._ranked().groups(int(n_groups), float(level))
+        ranking = self._ranked()
+        inside, found = ranking.members(int(n_groups)), ranking.groups(int(n_groups))
+        rows, margin = inside.sum(axis=0), norm.ppf((1 + level) / 2) * found.se
+        columns = {"rows": rows.astype(int), "predicted": ranking.predicted @ inside / rows}
+        columns |= {"effect": found.theta, "se": found.se}
+        columns |= {"lower": found.theta - margin, "upper": found.theta + margin}
+        return pd.DataFrame(columns, pd.RangeIndex(1, n_groups + 1, name="group"))
 
     def variation_test(self) -> pd.Series:
         """Whether the learner has found any variation in the effect, on the same honest ranks.
@@ -171,7 +187,9 @@ class RLearner(ResidualLearner):
             The ``slope`` of the effect from the lowest rank to the highest, its ``se``, and the
             one-sided ``p_value`` for a slope of zero.
         """
-        return self._ranked().test()
+        # The variance of a rank is 1 / 12.
+        slope, se = self._ranked().rate().single(np.array([12.0]))
+        return pd.Series({"slope": slope, "se": se, "p_value": norm.sf(slope / se) if se else 1.0})
 
     def _ranked(self) -> Ranking:
         self._check_fitted()
@@ -180,6 +198,15 @@ class RLearner(ResidualLearner):
                 "Groups must not depend on the treatment, but this learner's predictions do. "
                 "Fit it with dose_dependent=False."
             )
+        judged, loudness, final, learner = self._judged
+
+        def predict(train: Indices, test: Indices) -> Array:
+            fitter = CrossFitter(final, [(train, test)], n_jobs=self.n_jobs)
+            return fitter.predict((learner, final.y))[0].values[test, 0]
+
+        self._ranking = self._ranking or Ranking.of(
+            judged, loudness, predict, self._seed, by_weight=False
+        )
         return self._ranking
 
     def effect(self, x: Any, t: ArrayLike | None = None) -> Array:

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,28 +11,27 @@ from numpy.typing import ArrayLike
 from scipy.stats import norm
 
 from augmented_dml._core.data import Array, Data, Indices
-from augmented_dml._core.variance import standard_error
-from augmented_dml._learning.foreign.estimators import predict_columns
+from augmented_dml._estimands.doses import NEAR, SUPPORTED, DoseFit
+from augmented_dml._learning.dose import DoseModel
+from augmented_dml._learning.foreign.doses import HeldOut
 from augmented_dml._learning.foreign.folds import Folds
+from augmented_dml._learning.learn import Searcher
+from augmented_dml._learning.surface import Surface
 from augmented_dml.errors import InputError, SupportWarning
-from augmented_dml.learners._band import Correction, bandwidth, inverse_density
 from augmented_dml.learners._residuals import ResidualLearner, average_prediction, vector
 
 # A dose is supported for a row if its residual lies between these quantiles of the data's.
 SUPPORT = (0.005, 0.995)
-# A point of an average curve is supported if its dose is for this share of the rows.
-SUPPORTED_SHARE = 0.8
 # Predictions warn when more than this share of them is unsupported.
 WARNING_SHARE = 0.05
 MAX_GROUPS = 12
 _GRID = 25
-_AVERAGED_ROWS = 5000
 
 
 class ResponseCurve(ResidualLearner):
     """Counterfactual outcomes ℓ̂(x) + f(x, t − m̂(x)), where f learns the outcome's residual.
 
-    It is not doubly robust, and it knows nothing outside the data's support.
+    Its ``average_curve`` is doubly robust. It knows nothing outside the data's support.
 
     Parameters
     ----------
@@ -61,7 +61,7 @@ class ResponseCurve(ResidualLearner):
 
     def _fit_final(self, data: Data, folds: Folds) -> None:
         y, t = data.y, data.t[:, 0]
-        self._x, self._t, self._folds_used, self._clusters = data.x, t, folds, data.clusters
+        self._x, self._t, self._data = data.x, t, data
         self._sees_dose = self.model_final is None
         self._v = t - self.m_hat_
         self._v_range = np.quantile(self._v, SUPPORT)
@@ -70,7 +70,7 @@ class ResponseCurve(ResidualLearner):
         (fitted,) = fitter.predict((learner, final.y))
         assert fitted.models is not None
         self._f_models = fitted.models
-        self._residual = y - self.l_hat_ - fitted.values[:, 0]
+        self._held_out = HeldOut([(1.0, fitted)], folds, len(y))
 
     def _features(self, t: Array, x: Array, m_hat: Array) -> Array:
         return np.column_stack([x, t - m_hat, *([t, m_hat] if self._sees_dose else [])])
@@ -182,11 +182,11 @@ class ResponseCurve(ResidualLearner):
             raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
         doses = self._grid() if t is None else vector("t", t, np.size(t))
         if by is None:
-            table = self._curve(doses, np.arange(len(self._t)))
+            table = self._curves(doses, None)
         else:
-            groups = self._groups(by).items()
-            parts = [self._curve(doses, rows).assign(group=label) for label, rows in groups]
-            table = pd.concat(parts, ignore_index=True)
+            codes, labels = self._groups(by)
+            table = self._curves(doses, np.eye(len(labels))[codes])
+            table["group"] = np.repeat(labels, len(doses))
         margin = norm.ppf((1 + level) / 2) * table["se"]
         table.insert(3, "lower", table["estimate"] - margin)
         table.insert(4, "upper", table["estimate"] + margin)
@@ -213,7 +213,7 @@ class ResponseCurve(ResidualLearner):
         low, high = np.quantile(self._t, SUPPORT)
         return np.linspace(low, high, _GRID)
 
-    def _groups(self, by: Any) -> dict[Any, Indices]:
+    def _groups(self, by: Any) -> tuple[Indices, Any]:
         if np.ndim(by) == 0:
             names = list(getattr(self, "feature_names_in_", []))
             if by not in names and by not in range(self._x.shape[1]):
@@ -228,33 +228,29 @@ class ResponseCurve(ResidualLearner):
             raise InputError(
                 f"by has {len(labels)} groups; the limit is {MAX_GROUPS}. Bin it first."
             )
-        return {label: np.flatnonzero(codes == code) for code, label in enumerate(labels)}
+        return codes, labels
 
-    def _curve(self, doses: Array, rows: Indices) -> pd.DataFrame:
-        def clusters(subset: Indices) -> Indices | None:
-            return None if self._clusters is None else self._clusters[subset]
+    def _curves(self, doses: Array, basis: Array | None) -> pd.DataFrame:
+        """Each segment's in turn, as ``estimate`` has them."""
+        data = replace(self._data, basis=basis)
+        dose = DoseModel(data, Searcher(data, self._seed, self.n_jobs), known=self.m_hat_)
+        surface = partial(Surface, dose=dose, predictions=self._outcomes)
+        fit = DoseFit(data, dose, surface, ("", ""), [])
+        found, (support, near) = (
+            fit.curve(doses.clip(self._t.min(), self._t.max())),
+            fit.support(doses),
+        )
+        estimate, se = (values.reshape(near.shape) for values in (found.theta, found.se))
+        columns: dict[str, np.ndarray] = {
+            "t": np.broadcast_to(doses[:, None], near.shape),
+            "estimate": estimate,
+            "se": np.where(near < NEAR, np.nan, se),
+            "support": support,
+            "supported": (support >= SUPPORTED) & (near >= NEAR),
+        }
+        return pd.DataFrame({name: values.T.ravel() for name, values in columns.items()})
 
-        weights, width = inverse_density(self._v)[rows], bandwidth(self._v, len(rows))
-        correction = Correction(self._t[rows], self._residual[rows], weights, width, clusters(rows))
-        if len(rows) > _AVERAGED_ROWS:
-            rows = np.random.default_rng(self._seed).choice(rows, _AVERAGED_ROWS, replace=False)
-        points = []
-        for dose in doses:
-            outcomes = self._held_out(dose, rows)
-            shift, noise = correction.at(dose)
-            sampling = standard_error((outcomes - outcomes.mean()) / len(rows), clusters(rows))
-            support = self._supported(np.full(len(rows), dose), self.m_hat_[rows]).mean()
-            supported = support >= SUPPORTED_SHARE and np.isfinite(noise)
-            points.append(
-                (dose, outcomes.mean() + shift, np.hypot(noise, sampling), support, supported)
-            )
-        return pd.DataFrame(points, columns=["t", "estimate", "se", "support", "supported"])
-
-    def _held_out(self, dose: float, rows: Indices) -> Array:
-        """Training rows' outcomes at one dose, each from the models that did not see it."""
-        outcomes = self.l_hat_.copy()
-        for (_, test), models in zip(self._folds_used, self._f_models, strict=True):
-            if len(own := np.intersect1d(test, rows)):
-                features = self._features(np.full(len(own), dose), self._x[own], self.m_hat_[own])
-                outcomes[own] += predict_columns(models, features)[:, 0]
-        return outcomes[rows]
+    def _outcomes(self, t: Array, rows: Indices | slice) -> Array:
+        """Training rows' outcomes at some doses, each from the models that did not see it."""
+        features = self._features(t, self._x[rows], self.m_hat_[rows])
+        return self.l_hat_[rows] + self._held_out(features, rows)

@@ -7,9 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from augmented_dml.errors import InputError
 from augmented_dml.report.column import Column
-from augmented_dml.report.plots import literal
+from augmented_dml.report.plots import literal, shared_out
 
 _COLOURS = ("black", "#2a6f97", "#b3261e", "#5b7f2b", "#8a5a00")
 
@@ -26,25 +25,15 @@ def _scale(column: Column) -> str:
 
 def draw_coefficients(columns: Mapping[str, Column], ax: Axes | None = None) -> Axes:
     """Each outcome on its own axis, of which the first is returned. They share out its place."""
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(figsize=(6.4, height([*columns.values()])), layout="constrained")[1]
     scales: dict[str, dict[str, Column]] = {}
     for title, column in columns.items():
         scales.setdefault(_scale(column), {})[title] = column
-    axes = [ax]
-    if len(scales) > 1:
-        if (place := ax.get_subplotspec()) is None:
-            raise InputError("Several outcomes need an axis from subplots, which can be split.")
-        sizes = [1 + sum(len(c.terms) for c in own.values()) for own in scales.values()]
-        grid = place.subgridspec(len(scales), 1, height_ratios=sizes)
-        ax.set_subplotspec(grid[0])
-        axes += [ax.figure.add_subplot(grid[j]) for j in range(1, len(scales))]
+    sizes = [1 + sum(len(c.terms) for c in own.values()) for own in scales.values()]
+    axes = shared_out(ax, sizes, height([*columns.values()]))
     for own, (scale, some) in zip(axes, scales.items(), strict=True):
         is_titled = len(columns) > 1 and any(title != c.outcome for title, c in some.items())
         _draw(some, scale, own, has_legend=is_titled or len(some) > 1)
-    return ax
+    return axes[0]
 
 
 def _draw(columns: Mapping[str, Column], scale: str, ax: Axes, *, has_legend: bool) -> None:

@@ -60,6 +60,8 @@ def estimates_section(terms: Sequence[Term]) -> Section:
             f"{number(t.lower, t.se)} to {number(t.upper, t.se)}",
             p_value_text(t.p_value),
         )
+        if not isnan(t.coef)
+        else (t.name, "withheld", "", "", "")
         for t in terms
     ]
     return Section("", "", ("", "Estimate", "Std. error", "95% interval", "p-value"), rows)

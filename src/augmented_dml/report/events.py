@@ -4,17 +4,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from augmented_dml.report.plots import literal
+from augmented_dml.report.plots import literal, shared_out
 
 
 def draw_events(
     frame: pd.DataFrame, band: pd.DataFrame, axis: str, outcome: str, ax: Axes | None = None
 ) -> Axes:
     """Each estimate, with its interval as a thick line and the joint band as a thin one."""
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(figsize=(6.4, 3.6), layout="constrained")[1]
+    (ax,) = shared_out(ax, [1], 3.6)
     at = frame.index.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame.index
     ax.axhline(0, color="0.6", linewidth=0.8)
     ax.vlines(at, band.lower, band.upper, color="#2a6f97", linewidth=0.8, label="joint 95% band")

@@ -161,7 +161,7 @@ class Table:
         return upper, lower
 
     def _cells(self, term: Term | None, is_weak: bool) -> tuple[_Cell, _Cell]:
-        if term is None:
+        if term is None or pd.isna(term.coef):
             return _Cell(), _Cell()
         coef, se = (
             number(value, term.se) if self.digits is None else f"{value:,.{self.digits}f}"

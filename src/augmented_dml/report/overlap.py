@@ -7,16 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from augmented_dml._core.data import Array
+from augmented_dml.report.plots import shared_out
 
 
 def draw_overlap(
     e: Array, before: Sequence[Array], after: Sequence[Array], ax: Axes | None
 ) -> Axes:
     """The treated's chances above the axis and the untreated's below, filled and then weighted."""
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(figsize=(6.4, 3.6), layout="constrained")[1]
+    (ax,) = shared_out(ax, [1], 3.6)
     edges = np.linspace(0, 1, 21)
     arms = ("treated", 1, "#2a6f97"), ("untreated", -1, "0.55")
     for (name, sign, colour), plain, weighted in zip(arms, before, after, strict=True):

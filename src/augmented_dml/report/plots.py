@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from augmented_dml.errors import InputError
 from augmented_dml.report.records import EffectAudit
 from augmented_dml.report.text import printable
 
@@ -89,3 +90,18 @@ def overview(effects: Sequence[EffectAudit]) -> Any:
         for draw, ax in zip((estimates, residuals, response), row, strict=True):
             draw(effect, ax)
     return figure
+
+
+def shared_out(ax: Axes | None, sizes: Sequence[float], height: float) -> list[Axes]:
+    """Axes of these relative sizes, one under another, in the place of any ``ax``."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(6.4, height), layout="constrained")[1]
+    if len(sizes) == 1:
+        return [ax]
+    if (place := ax.get_subplotspec()) is None:
+        raise InputError("Several outcomes need an axis from subplots, which can be split.")
+    grid = place.subgridspec(len(sizes), 1, height_ratios=sizes)
+    ax.set_subplotspec(grid[0])
+    return [ax, *(ax.figure.add_subplot(grid[j]) for j in range(1, len(sizes)))]

@@ -1,9 +1,11 @@
 """Opens a file by its type. Each reader is imported only when it is needed."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from augmented_dml._tables.limits import check_bytes
 from augmented_dml._tables.options import Reading
@@ -19,6 +21,20 @@ _READERS = {
     ".dta": "stata",
     **dict.fromkeys((".sav", ".zsav", ".sas7bdat", ".xpt", *_R), "programs"),
 }
+
+
+def opened(data: Any, wanted: Sequence[Any], reading: Reading) -> AbstractContextManager[Source]:
+    """A frame, or the table in the file at a path."""
+    if isinstance(data, str | PathLike):
+        return open_table(Path(data), wanted, reading)
+    reading.refuse("a frame", "sheet", "encoding")
+    return nullcontext(Source.of(data))
+
+
+def is_text(data: Any) -> bool:
+    """Whether it is the path of a text file."""
+    kinds = tuple(kind for kind, reader in _READERS.items() if reader == "text")
+    return isinstance(data, str | PathLike) and str(data).lower().endswith(kinds)
 
 
 @contextmanager
