@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 from augmented_dml import audit, datasets
 from augmented_dml.datasets import Sample, exponential, polynomial
 
-RUNS = 50
+RUNS = 40
 OLS = LinearRegression()
 
 

@@ -1,6 +1,5 @@
 """The default's CPU time beside DoubleML's with default LightGBM. Run it on an idle machine."""
 
-import resource
 import time
 import warnings
 from dataclasses import replace
@@ -78,28 +77,20 @@ def seconds(function, *arguments, **keywords) -> float:
 
 def row(name: str, table: pd.DataFrame, roles: dict) -> dict:
     ours = seconds(estimate, table, **roles)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     theirs = seconds(host, table, roles)
     times = {"ours, s": ours, "DoubleML, s": theirs, "ratio": ours / theirs}
-    return {"table": name, "rows": f"{len(table):,}", **times, "peak, GB": peak}
+    return {"table": name, "rows": f"{len(table):,}", **times}
 
 
 def ten_tables(seed: int) -> pd.DataFrame:
     row("to load every module", *hosts_design(100, 3, seed))
     rows = pd.DataFrame(row(name, *own) for name, own in tables(seed).items())
     mean = {"table": "geometric mean", "ratio": np.exp(np.log(rows.ratio).mean())}
-    return pd.concat([rows, pd.DataFrame([mean])]).drop(columns="peak, GB").round(2).fillna("")
-
-
-def million(seed: int) -> pd.DataFrame:
-    table = hosts_design(1_000_000, 10, seed)
-    return pd.DataFrame([row("CCDDHNR2018, 10 controls", *table)]).round(2)
+    return pd.concat([rows, pd.DataFrame([mean])]).round(2).fillna("")
 
 
 if __name__ == "__main__":
     settings = options(__doc__)
     warnings.simplefilter("ignore")
-    makers = {"default-speed": ten_tables, "default-million": million}
     with threadpool_limits(1):
-        for name in settings.only or makers:
-            report(name, makers[name](settings.first_seed), settings)
+        report("default-speed", ten_tables(settings.first_seed), settings)

@@ -1,6 +1,4 @@
-"""The accuracy, coverage and speed of ``did``."""
-
-import time
+"""The accuracy and coverage of ``did``."""
 
 import numpy as np
 import pandas as pd
@@ -87,18 +85,6 @@ def describe_staggered(runs: pd.DataFrame) -> pd.Series:
     return pd.Series({title: share(runs[name]) for name, title in names.items()})
 
 
-def speed(seed: int):
-    table = staggered(np.random.default_rng(seed), 100_000, 10, "")
-    for name, settings in {
-        "no controls": {"controls": []},
-        "linear": LINEAR,
-        "default": {},
-    }.items():
-        start = time.process_time()
-        did(table, **ROLES, **{"controls": [*"abc"]} | settings).by("event").confint(joint=True)
-        yield {"models": name, "CPU s": f"{time.process_time() - start:.1f}"}
-
-
 TABLES = {
     "did-published": (run_published, "design", range(1, 5), 200, describe_published),
     "did-staggered": (run_staggered, "situation", SITUATIONS, 500, describe_staggered),
@@ -106,10 +92,7 @@ TABLES = {
 
 if __name__ == "__main__":
     settings = options(__doc__)
-    for name in settings.only or [*TABLES, "did-speed"]:
-        if name == "did-speed":
-            report(name, pd.DataFrame(speed(settings.first_seed)), settings)
-            continue
+    for name in settings.only or TABLES:
         run, key, cells, count, describe = TABLES[name]
         runs = simulate(run, [(cell,) for cell in cells], count, settings)
         report(name, by(runs, [key], describe), settings)

@@ -117,7 +117,7 @@ if __name__ == "__main__":
     settings = options(__doc__)
     wanted = settings.only or ["random", "published"]
     if "random" in wanted:
-        runs = simulate(run_random, [(name,) for name in SITUATIONS], 200, settings)
+        runs = simulate(run_random, [(name,) for name in SITUATIONS], 100, settings)
         report("doses", by(runs, ["situation"], describe_random), settings)
     if "published" in wanted:
         runs = pd.concat(

@@ -13,7 +13,7 @@ from augmented_dml import datasets
 from augmented_dml.doubleml import AugmentedPLR
 from augmented_dml.econml import AugmentedLinearDML
 
-RUNS, LASSO_RUNS = 600, 300
+RUNS, LASSO_RUNS = 200, 100
 G, M = datasets.polynomial(2), LinearRegression()
 
 

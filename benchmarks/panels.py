@@ -1,7 +1,4 @@
-"""Panels: coverage with one model right, real data, and speed."""
-
-import time
-import tracemalloc
+"""Panels: coverage with one model right, and real data."""
 
 import numpy as np
 import pandas as pd
@@ -15,7 +12,7 @@ from sklearn.linear_model import LinearRegression
 from augmented_dml import estimate
 from augmented_dml.datasets import make_panel, polynomial
 
-RUNS = 400
+RUNS = 200
 RIGHT, WRONG = polynomial(2), LinearRegression()
 X = ["x0", "x1", "x2"]
 PANEL = {
@@ -90,34 +87,10 @@ def real_data():
         yield {"table": name} | {k: f"{coef:.4f} ({se:.4f})" for k, (coef, se) in fits.items()}
 
 
-def speed():
-    for units in (10_000, 100_000):
-        data = frame(units=units, periods=10, random_state=0)
-        tasks = {
-            "ours": lambda d=data: ours(d, **PANEL | LINEAR),
-            "pyfixest": lambda d=data: two_way(d, "y ~ t + x0 + x1 + x2 | unit + period", "unit"),
-        }
-        seconds = {name: min(timed(task) for _ in range(3)) for name, task in tasks.items()}
-        tracemalloc.start()
-        tasks["ours"]()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        row = {f"{name}, s": f"{value:.2f}" for name, value in seconds.items()}
-        ratio = f"{seconds['ours'] / seconds['pyfixest']:.1f}"
-        yield {"rows": f"{len(data):,}", **row, "ratio": ratio, "our peak, MB": round(peak / 1e6)}
-
-
-def timed(task) -> float:
-    start = time.process_time()
-    task()
-    return time.process_time() - start
-
-
 if __name__ == "__main__":
     settings = options(__doc__)
     tables = {
         "panels-real": lambda: pd.DataFrame(real_data()),
-        "panels-speed": lambda: pd.DataFrame(speed()),
         "panels": lambda: coverage(settings),
     }
     for name in settings.only or tables:

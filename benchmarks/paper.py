@@ -1,6 +1,6 @@
 """The paper's design: both hosts and the plugin, with each model right or wrong."""
 
-from common import as_data, by, covered, host_fits, options, report, result, share, simulate
+from common import as_data, by, host_fits, options, report, result, simulate
 from econml.dml import LinearDML
 from sklearn.linear_model import LinearRegression
 
@@ -8,7 +8,7 @@ from augmented_dml.datasets import exponential, make_paper, polynomial
 from augmented_dml.doubleml import AugmentedPLR
 from augmented_dml.econml import AugmentedLinearDML
 
-RUNS, SIZE_RUNS = 1000, 400
+RUNS = 200
 CELLS = {
     "both": (polynomial(3), exponential()),
     "only m": (LinearRegression(), exponential()),
@@ -25,12 +25,11 @@ def run(n: int, seed: int):
         rows = {"AugmentedPLR": result(ours, sample.theta)}
         for score, model in host_fits(data, g, m, ours.smpls).items():
             rows[f"DoubleMLPLR, {score}"] = result(model, sample.theta)
-        if n == 10_000:
-            for kind in (AugmentedLinearDML, LinearDML):
-                model = kind(model_y=g, model_t=m, cv=ours.smpls[0])
-                effect = model.fit(sample.y, sample.t, W=sample.x).effect_inference()
-                error = effect.point_estimate[0] - sample.theta
-                rows[kind.__name__] = {"error": error, "se": effect.stderr[0]}
+        for kind in (AugmentedLinearDML, LinearDML):
+            model = kind(model_y=g, model_t=m, cv=ours.smpls[0])
+            effect = model.fit(sample.y, sample.t, W=sample.x).effect_inference()
+            error = effect.point_estimate[0] - sample.theta
+            rows[kind.__name__] = {"error": error, "se": effect.stderr[0]}
         for name, row in rows.items():
             yield {"n": n, "right": right, "estimator": name, **row}
 
@@ -39,9 +38,3 @@ if __name__ == "__main__":
     settings = options(__doc__)
     runs = simulate(run, [(10_000,)], RUNS, settings)
     report("paper", by(runs, ["right", "estimator"]), settings)
-
-    runs = simulate(run, [(50,), (500,), (5000,)], SIZE_RUNS, settings)
-    cells = runs.groupby(["n", "right", "estimator"], sort=False).apply(
-        lambda r: f"{0.5 + r.error.median():.2f}; {share(covered(r))}", include_groups=False
-    )
-    report("paper-sizes", cells.unstack(sort=False).reset_index(), settings)

@@ -85,7 +85,8 @@ def test_curves_by_group(curve):
         curved_response(1.0, CURVED.x[CURVED.x[:, 2] == level]).mean() for level in table.group
     ]
     assert (np.abs(table.estimate - truth) < 4 * table.se).all()
-    ax = curve.plot([0, 1, 9], by=np.where(CURVED.x[:, 2] > 5, "high", "low"))
+    assert curve.average_curve([99]).estimate.isna().all()
+    ax = curve.plot([0, 1, CURVED.t.max() - 0.1], by=np.where(CURVED.x[:, 2] > 5, "high", "low"))
     assert [t.get_text() for t in ax.get_legend().get_texts()] == [
         "high",
         "low",

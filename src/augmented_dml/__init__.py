@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from augmented_dml._estimate.policy import Policy
     from augmented_dml._estimate.result import Estimate
     from augmented_dml._estimate.targeting import Groups, Targeting
-    from augmented_dml._fits import table
+    from augmented_dml._journal import table
+    from augmented_dml._load import load
     from augmented_dml._result import Result
     from augmented_dml._tables.arrays import read_arrays
     from augmented_dml.report.journal import Table
@@ -42,6 +43,7 @@ __all__ = [
     "audit_predictions",
     "did",
     "estimate",
+    "load",
     "read_arrays",
     "reestimate",
     "table",
@@ -60,7 +62,8 @@ _HOMES = {
     "did": "_did.entry",
     "estimate": "_estimate.entry",
     "read_arrays": "_tables.arrays",
-    "table": "_fits",
+    "load": "_load",
+    "table": "_journal",
 }
 
 

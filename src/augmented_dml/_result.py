@@ -1,8 +1,9 @@
 """What every result has: labelled estimates, their intervals and tests, and words."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,9 @@ from scipy.stats import norm
 from augmented_dml._core.effects import Effects
 from augmented_dml._core.instruments import Moments, check_level
 from augmented_dml._core.joint import joint_critical_value, step_down
+from augmented_dml._files import FilePath
+from augmented_dml._saved import write
+from augmented_dml.errors import AugmentedDMLError, DeclinedError
 from augmented_dml.report.column import Column, Term, estimates_section, p_value_text
 from augmented_dml.report.journal import Table
 from augmented_dml.report.summary import Summary
@@ -45,6 +49,7 @@ class Text:
     notes: list[str]
     null: float | None = 0.0
     quantity: str = "effect on"
+    origin: dict[str, Any] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
@@ -74,11 +79,55 @@ class Result:
     """Estimates with their covariance, and what they mean. Series and frames share one index."""
 
     _ratios: Sequence[Ratio | None] = ()
+    # What a file keeps. For any of that which a loaded result lacks, it has the reason.
+    _KEPT: ClassVar[tuple[str, ...]] = ("_effects", "_index", "_text", "_ratios")
+    _declined: Mapping[str, str] = {}
 
     def __init__(
         self, effects: Effects, index: pd.Index, text: Text, ratios: Sequence[Ratio | None] = ()
     ) -> None:
         self._effects, self._index, self._text, self._ratios = effects, index, text, ratios
+
+    def save(self, path: FilePath) -> None:
+        """Write it as JSON, with no row of data. :func:`load` reads it.
+
+        Parameters
+        ----------
+        path : str or Path
+            Any earlier file is replaced only once the new one is whole.
+        """
+        write(self, self._text.origin, path)
+
+    def _state(self) -> dict[str, Any]:
+        state, declined = {}, {}
+        for name in self._KEPT:
+            try:
+                state[name.lstrip("_")] = getattr(self, name)
+            except AugmentedDMLError as error:
+                declined[name.lstrip("_")] = str(error)
+        return state | {"declined": declined}
+
+    @classmethod
+    def _restored(cls, declined: dict[str, str], **state: Any) -> "Result":
+        result, names = object.__new__(cls), {name.lstrip("_"): name for name in cls._KEPT}
+        kept = {name: state[key] for key, name in names.items() if key not in declined}
+        vars(result).update(kept, _declined=declined)
+        return result
+
+    def _live(self, name: str, asked: str) -> Any:
+        """An attribute that holds rows, for something that needs them."""
+        if (found := vars(self).get(name)) is None:
+            raise DeclinedError(
+                self._declined.get(asked)
+                or f"{asked} needs the rows, which a saved result does not hold. Run the analysis "
+                "again; its options and seed are in origin."
+            )
+        return found
+
+    @property
+    def origin(self) -> dict[str, Any]:
+        """The ``call`` that made it, with its ``options``, ``seed`` and ``versions``."""
+        return deepcopy(self._text.origin)
 
     def _series(self, values: Any, name: str) -> pd.Series:
         return pd.Series(values, self._index, name=name, copy=True)

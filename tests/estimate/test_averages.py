@@ -343,7 +343,7 @@ def test_groups_ranked_by_the_r_learner_have_their_own_mean_effects():
     assert near(groups.effect, groups.se, quarters.to_numpy(), max_se=0.15)
     assert groups.rows.sum() == 4800
     assert learner.variation_test().p_value < 1e-10
-    with pytest.raises(InputError, match="n_groups"):
+    with pytest.raises(InputError, match="number of groups"):
         learner.group_effects(1000)
 
 

@@ -104,6 +104,21 @@ def test_a_jump_at_zero_is_not_smoothed_over():
     assert any("have the dose 0" in note for note in fit.notes)
 
 
+def test_a_gap_above_zero_is_no_part_of_the_slope_or_the_curve():
+    data = market(
+        dose=lambda rng, x: rng.uniform(5, 10, len(x)) * (x > rng.normal(size=len(x)) * 3)
+    )
+    fit = run(data.assign(y=data.y - data.t**2 / 4 + 5 * (data.t > 0)))
+    assert near(fit.coef, fit.se, 1, max_se=0.4)
+    assert [*fit.curve([0, 0.7, 4.5, 7]).coef.isna()] == [False, True, True, False]
+
+
+def test_small_prices_are_not_fixed_ones():
+    data = market(dose=lambda rng, x: np.exp(x + rng.normal(size=len(x)) / 2))
+    fit = run(data.assign(y=data.y - data.t**2 / 4))
+    assert near(fit.coef, fit.se, 1, max_se=0.2)
+
+
 def test_rows_whose_dose_is_fixed_have_no_slope():
     data = market(dose=lambda rng, x: (x > -0.7) * (2 + rng.normal(size=len(x))))
     with pytest.raises(InputError, match="no room to vary"):

@@ -6,6 +6,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from helpers import CUBIC, OLS, as_data, fit, frame_of
 from typer.testing import CliRunner
 
@@ -66,7 +67,7 @@ def test_names_stay_text(odd):
     cells = [cell for row in csv.reader(io.StringIO(odd.to_csv())) for cell in row]
     assert "'=1+1" in cells
     assert not [cell for cell in cells if cell.startswith(("=", "@", "+"))]
-    assert len(odd.plot().get_legend().get_texts()) == len(NAMES)
+    assert sum(len(ax.get_legend().get_texts()) for ax in odd.plot().figure.axes) == len(NAMES)
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
@@ -101,3 +102,54 @@ def test_a_stock_fit_keeps_its_outcome_when_the_data_object_moves_on():
     assert table([first]).to_frame().outcome[0] == "y"
     with pytest.raises(InputError, match="own title"):
         table({1: first, "1": first})
+
+
+def paper():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=300), "t": rng.integers(2, size=300)})
+    data = data.assign(y=3 + data.t + data.x + rng.normal(size=300), g=data.index // 5)
+    return data, estimate(data, outcome="y", treatment="t", controls="x", model_y="linear")
+
+
+def test_least_squares_beside_ours():
+    data, ours = paper()
+    ols = smf.ols("y ~ x + t", data).fit(cov_type="cluster", cov_kwds={"groups": data.g})
+    journal = table(
+        {"OLS": ols, "Ours": ours},
+        terms=["Training", "x"],
+        labels={"t": "Training", "y": "Wage"},
+        rows={"Controls": True, "R²": [ols.rsquared, None]},
+        baseline_mean=True,
+    )
+    frame = journal.to_frame()
+    assert [*frame.term] == ["Training", "x", "Training"]
+    assert {*frame.outcome} == {"Wage"}
+    np.testing.assert_allclose(frame.se[:2], ols.bse[["t", "x"]])
+    for text in (f"{ols.rsquared:.3f}", f"{ours.means.coef[0]:.2f}", "statsmodels OLS", " 60"):
+        assert text in str(journal)
+    assert repr(float(ols.rsquared)) in journal.to_csv()
+    assert "Training" in table([ols, ours], terms="x", labels={"x": "Training"}).to_html()
+
+
+def test_pyfixest():
+    data, _ = paper()
+    fit = pytest.importorskip("pyfixest").feols("y ~ t + x | g", data, vcov={"CRV1": "g"})
+    journal = table([fit])
+    np.testing.assert_allclose(journal.to_frame()[["coef", "se"]], np.c_[fit.coef(), fit.se()])
+    details = journal.columns["(1)"].details
+    assert [details[k] for k in ("Fixed effects", "Clusters", "Observations")] == ["g", 60, 300]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"terms": "age"}, "some of"),
+        ({"labels": {"t": "x"}}, "same label"),
+        ({"labels": ["Training"]}, "dict"),
+        ({"rows": {"Controls": ["yes", "no"]}}, "each of the 1 columns"),
+        ({"baseline_mean": True}, "No fit has"),
+    ],
+)
+def test_bad_layouts(options, cause):
+    with pytest.raises(InputError, match=cause):
+        table([smf.ols("y ~ x + t", paper()[0]).fit()], **options)

@@ -54,6 +54,35 @@ def test_noisy_rows_count_less():
     assert error(run(data, **LINEAR).targeting().predict(NEW), NEW.effect) < 0.8
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_without_events_do_not_set_the_effect(seed):
+    rng = np.random.default_rng(seed)
+    x, t = rng.normal(size=20_000), rng.integers(2, size=20_000)
+    data = pd.DataFrame(
+        {"y": 1 * (rng.random(20_000) < np.exp(x - 4) * (1 + t / 2)), "t": t, "x": x}
+    )
+    own = run(data, controls="x", **LINEAR).targeting()
+    assert own.predict().mean() == pytest.approx(own.scores.mean(), rel=0.1)
+
+
+def test_a_clear_effect_in_a_noisy_segment_is_kept():
+    noise, is_north = np.random.default_rng(0).normal(size=len(DATA)), DATA.region == "north"
+    own = run(DATA.assign(y=DATA.y + is_north * (20 * DATA.t + 30 * noise)), **LINEAR).targeting()
+    assert own.predict()[is_north].mean() == pytest.approx(22, abs=6)
+
+
+def test_blocks_with_even_chances_count_no_more_than_others():
+    rng, is_north = np.random.default_rng(0), DATA.region == "north"
+    t = 1 * (rng.random(len(DATA)) < np.where(is_north, 0.5, 0.1))
+    data = DATA.assign(t=t, y=6 * t * is_north + rng.normal(size=len(t)))
+    own = run(data, controls="x", blocks="region", model_y="linear").targeting()
+    assert own.predict().mean() == pytest.approx(6 * is_north.mean(), abs=0.3)
+
+
+def test_a_few_rows_can_be_printed():
+    assert "Worth of the ranking" in str(run(DATA[:45], controls="x", **LINEAR).targeting())
+
+
 def test_new_rows_keep_their_labels_and_may_be_a_file(targeting, tmp_path):
     rows = NEW.iloc[[7, 3, 3]].drop(columns=["y", "t"]).set_axis(["c", "a", "a"])
     found, before = targeting.predict(rows), rows.copy()
@@ -162,10 +191,14 @@ def test_ties_share_a_budget_by_lot():
     assert chosen.mean() == pytest.approx(0.1, abs=0.02)
     assert {*NEW.region[chosen == 1]} == {"north"}
     assert "by lot" in policy.rule
+    assert policy.predict(NEW[100:200]).equals(chosen[100:200])
+    assert policy.predict(DATA).equals(policy.predict())
 
 
 def test_a_tree_reads_aloud(targeting):
     assert "region is north" in targeting.policy(cost=1, depth=2).rule
+    data = DATA.assign(x=pd.Timestamp("2020-07-01") + pd.to_timedelta((30 * DATA.x).round(), "D"))
+    assert "x is over 2020-0" in run(data, **LINEAR).targeting("x").policy(depth=1).rule
 
 
 def test_the_tree_is_the_best_of_all():
@@ -195,8 +228,8 @@ def test_several_arms_with_their_own_costs():
     assert (own.rate.loc["p_value"] < 0.001).all()
 
 
-def test_rows_are_named_by_their_place_in_the_table():
-    data = DATA.assign(y=DATA.y.mask(DATA.index % 3 == 0))
+def test_rows_keep_the_labels_of_the_table():
+    data = DATA.assign(y=DATA.y.mask(DATA.index % 3 == 0))[::-1]
     own = run(data, **LINEAR, drop_missing=True).targeting()
     assert [*own.scores.index] == [*data.dropna().index]
     np.testing.assert_allclose(own.predict(), own.predict(data.dropna()))

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from augmented_dml._core.data import Array, Indices
-from augmented_dml._core.variance import covariance
+from augmented_dml._core.linalg import correlation_root
+from augmented_dml._core.variance import covariance, covariances
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +45,21 @@ class Effects:
         return Effects(
             theta=theta, influence=influence, clusters=clusters, further=none, allowance=none
         )
+
+    @property
+    def covariances(self) -> list[Array]:
+        """All that any map's covariance needs: ``cov``; or two ways' three, and what is added."""
+        own = covariances(self.influence, self.clusters)
+        return [self.cov] if len(own) == 1 else [*own, self.further + self.allowance]
+
+    @staticmethod
+    def from_covariances(theta: Array, covariances: list[Array], units: int) -> "Effects":
+        """With the rows of their roots as influences."""
+        roots = np.vstack([np.multiply(*correlation_root(cov)) for cov in covariances[:3]])
+        own = replace(Effects.of(theta, roots, None), count=units)
+        if len(covariances) == 1:
+            return own
+        return replace(own, clusters=np.arange(3).repeat(len(theta)), further=covariances[3])
 
     @cached_property
     def cov(self) -> Array:
@@ -92,7 +108,7 @@ class Effects:
     @property
     def units(self) -> int:
         """How many independent clusters or rows the covariance comes from."""
-        if self.clusters is not None:
+        if self.clusters is not None and self.clusters.ndim > 1:
             return int(self.clusters.max(axis=0).min()) + 1
         return self.count or len(self.influence)
 

@@ -6,16 +6,15 @@ from scipy.stats import norm
 from augmented_dml._core.aggregation import hotelling
 from augmented_dml._core.data import Array
 from augmented_dml._core.effects import Effects
+from augmented_dml._core.linalg import correlation_root
 
 _DRAWS = 20_000
 
 
 def _null_draws(effects: Effects) -> Array:
     """The |t| of each estimate, had they all no effect, (draws, k)."""
-    values, vectors = np.linalg.eigh(effects.cov / np.outer(*[effects.se.clip(min=1e-150)] * 2))
-    # The symmetric root is the only one, so that rounding cannot change the draws.
-    root = (vectors * np.sqrt(values.clip(min=0))) @ vectors.T
-    return np.abs(np.random.default_rng(0).standard_normal((_DRAWS, len(values))) @ root)
+    root = correlation_root(effects.cov)[0]
+    return np.abs(np.random.default_rng(0).standard_normal((_DRAWS, len(root))) @ root)
 
 
 def joint_critical_value(effects: Effects, level: float) -> float:

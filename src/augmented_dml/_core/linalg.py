@@ -61,3 +61,10 @@ def independent_columns(basis: Array, *, warn: bool = True) -> tuple[Indices, Ar
         )
     kept = np.sort(order[:rank])
     return kept, np.linalg.pinv(np.linalg.lstsq(basis[:, kept], basis, rcond=None)[0])
+
+
+def correlation_root(cov: Array) -> tuple[Array, Array]:
+    """The symmetric root of the correlations, which rounding barely moves; and the deviations."""
+    scale = np.sqrt(np.diag(cov).clip(min=0))
+    values, vectors = np.linalg.eigh(np.nan_to_num(cov / np.outer(*[scale.clip(min=1e-150)] * 2)))
+    return (vectors * np.sqrt(values.clip(min=0))) @ vectors.T, scale

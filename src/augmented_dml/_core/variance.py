@@ -85,13 +85,26 @@ def covariance(influence: Array, clusters: Indices | None = None) -> Array:
     V₁₂ + (V₁ − V₁₂)₊ + (V₂ − V₁₂)₊. That is the usual V₁ + V₂ − V₁₂, except that it is never
     smaller than either one-way covariance, and so never negative.
     """
-    if clusters is None:
-        return influence.T @ influence
-    if clusters.shape[1] == 1:
-        sums = cluster_sums(influence, clusters[:, 0])
-        return sums.T @ sums
-    first, second, both = (covariance(influence, way[:, None]) for way in _ways(clusters))
+    first, *others = covariances(influence, clusters)
+    if not others:
+        return first
+    second, both = others
     return both + _excess(first, both) + _excess(second, both)
+
+
+def covariances(influence: Array, clusters: Indices | None) -> list[Array]:
+    """That of one way, or V₁, V₂ and V₁₂.
+
+    Clusters of one dimension say, for rows that are sums already, which of those each belongs to.
+    """
+    if clusters is None:
+        sums = [influence]
+    elif clusters.ndim == 1:
+        sums = [influence[clusters == j] for j in range(3)]
+    else:
+        ways = clusters.T if clusters.shape[1] == 1 else _ways(clusters)
+        sums = [cluster_sums(influence, way) for way in ways]
+    return [own.T @ own for own in sums]
 
 
 def cluster_sums(influence: Array, codes: Indices) -> Array:

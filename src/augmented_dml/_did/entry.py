@@ -7,6 +7,7 @@ from augmented_dml._did.plan import Plan
 from augmented_dml._did.reading import read_study
 from augmented_dml._did.result import DiD
 from augmented_dml._learning.foreign.estimators import RandomState, integer_seed
+from augmented_dml._origin import origin
 from augmented_dml._progress import progress
 from augmented_dml._tables.options import Controls, Names, Reading
 from augmented_dml._tables.roles import Roles
@@ -72,6 +73,7 @@ def did(
     >>> print(did(data, outcome="y", start="start", unit="town", time="year").coef["start"])
     3.0
     """
+    options, seed = dict(locals()), integer_seed(random_state)
     when, who = _one_of(treatment=treatment, start=start), _one_of(unit=unit, group=group)
     if comparison not in ("not yet", "never"):
         raise InputError(f"comparison must be 'not yet' or 'never', not {comparison!r}.")
@@ -90,7 +92,7 @@ def did(
         is_panel=unit is not None,
         anticipation=int(anticipation),
     )
-    models = model_y, model_t, extrapolate, integer_seed(random_state)
+    models = model_y, model_t, extrapolate, seed, origin("did", options, seed)
     with progress("Estimating"):
         return DiD._of(Plan(study, comparison == "never", int(anticipation), *models), n_jobs)
 

@@ -1,6 +1,6 @@
 """All that a difference in differences depends on, so that it can be run again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from augmented_dml._did.models import Models, Watch
@@ -21,6 +21,7 @@ class Plan:
     model_t: Any = "auto"
     extrapolate: bool = False
     seed: int = 0
+    origin: dict[str, Any] = field(default_factory=dict)
 
     def run(self, n_jobs: int | None, watch: Watch | None = None) -> tuple[Weighed, Account]:
         """Fit every cell."""
@@ -29,4 +30,4 @@ class Plan:
         cells = Cells(self.study.adoption, models, self.never_only, self.anticipation)
         if (fitted := cells.fit()) is None:
             raise InputError(no_cells(cells))
-        return fitted, Account.of(self.study, cells, models)
+        return fitted, Account.of(self.study, cells, models, self.origin)

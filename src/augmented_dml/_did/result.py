@@ -69,8 +69,20 @@ class DiD(Result):
         return self._pooled[1] @ self._account.cells.steps.to_numpy()
 
     def _rows(self, need: str) -> Plan:
-        assert self._plan is not None
-        return self._plan
+        plan: Plan = self._live("_plan", need)
+        return plan
+
+    def _state(self) -> dict[str, Any]:
+        pools = [(members.astype(int), equally) for members, equally in self._pools]
+        within = None if self._within is None else self._within.to_numpy()
+        state = {"cells": self._cells, "account": replace(self._account, codes=[]), "pools": pools}
+        return state | {"index": self._index, "kind": self._kind, "within": within}
+
+    @classmethod
+    def _restored(cls, **state: Any) -> "DiD":  # type: ignore[override]
+        pools, within = tuple(state["pools"]), state["within"]
+        own = pools, state["index"], state["kind"], None if within is None else pd.Series(within)
+        return cls(state["cells"], state["account"], None, *own)
 
     def _words(self) -> Text:
         account, kind, estimand = self._account, self._kind, self._account.estimand
@@ -94,6 +106,7 @@ class DiD(Result):
             account.details,
             account.models,
             account.notes,
+            origin=account.origin,
         )
 
     def by(

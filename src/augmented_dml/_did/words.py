@@ -38,6 +38,7 @@ class Account:
     details: dict[str, str | int]
     described: tuple[str, str] | None
     notes: list[str]
+    origin: dict[str, Any]
 
     @property
     def models(self) -> list[str]:
@@ -45,7 +46,7 @@ class Account:
         return [models_note(*self.described)] if self.described else []
 
     @classmethod
-    def of(cls, study: Study, cells: Cells, models: Models) -> "Account":
+    def of(cls, study: Study, cells: Cells, models: Models, origin: dict[str, Any]) -> "Account":
         """After the fit."""
         a, labels, clock = study.adoption, study.labels, study.clock
         frame = pd.DataFrame(
@@ -77,6 +78,7 @@ class Account:
             lower | {"Comparison": whom},
             models.described,
             [*study.notes, *_coverage(study, cells), *_simplifications(study, cells, models)],
+            origin,
         )
 
 

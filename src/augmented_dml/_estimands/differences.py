@@ -146,25 +146,43 @@ class _Pair:
 
 @dataclass(frozen=True)
 class Weighed:
-    """Effects, and each block's weight among the treated rows behind each, (blocks, k)."""
+    """Effects, and each block's weight among the treated rows behind each, (blocks, k).
+
+    The ``totals`` are the sums of those weights.
+    """
 
     effects: Effects
     mass: sparse.csc_array
+    totals: Array
+
+    def _state(self) -> dict[str, Any]:
+        """The distinct columns of weights are saved as further estimates, with the rest."""
+        mass = self.mass.toarray()
+        columns = pd.factorize(np.array([own.tobytes() for own in mass.T], dtype=object))[0]
+        mass = mass[:, np.unique(columns, return_index=True)[1]]
+        both = Effects.stack([self.effects, Effects.of(np.zeros(mass.shape[1]), mass, None)])
+        return {"both": both, "columns": columns, "totals": self.totals}
+
+    @classmethod
+    def _restored(cls, both: Effects, columns: Indices, totals: Array) -> "Weighed":
+        mass = sparse.csc_array(both.influence[:, len(totals) + columns])
+        return cls(both.along(np.eye(len(totals), len(both.theta))), mass, totals)
 
     def shares(self, members: Array, *, equally: bool = False) -> Array:
         """Those of each row's ``members`` in their mean: by the treated's weight, or as given."""
-        sizes = members * (1 if equally else self.mass.sum(axis=0))
+        sizes = members * (1 if equally else self.totals)
         return sizes / sizes.sum(axis=1, keepdims=True)
 
     def pooled(self, members: Array, *, equally: bool = False) -> "Weighed":
         """Those means. The treated's weights are estimated, which adds to the influences."""
-        mass = sparse.csc_array(self.mass @ sparse.csc_array(self.shares(members, equally=True).T))
+        even = self.shares(members, equally=True)
+        mass = sparse.csc_array(self.mass @ sparse.csc_array(even.T))
         mean = self.effects.along(self.shares(members, equally=equally))
-        if equally:
-            return Weighed(mean, mass)
-        totals = (members @ self.mass.sum(axis=0))[:, None]
-        gaps = members * (self.effects.theta - mean.theta[:, None]) / totals
-        return Weighed(replace(mean, influence=mean.influence + self.mass @ gaps.T), mass)
+        if not equally:
+            gaps = members * (self.effects.theta - mean.theta[:, None])
+            gaps /= (members @ self.totals)[:, None]
+            mean = replace(mean, influence=mean.influence + self.mass @ gaps.T)
+        return Weighed(mean, mass, even @ self.totals)
 
 
 @dataclass
@@ -198,7 +216,8 @@ class Cells:
             further=further + shared @ shared.T + np.diag(variance),
             allowance=np.outer(bias, bias),
         )
-        return Weighed(effects, sparse.hstack(masses, format="csc"))
+        mass = sparse.hstack(masses, format="csc")
+        return Weighed(effects, mass, mass.sum(axis=0))
 
     def _candidates(self) -> Iterator[Cell]:
         first = self.adoption.first

@@ -164,13 +164,13 @@ class DoseFit:
     @property
     def notes(self) -> list[str]:
         """Where the slope rests on little."""
-        notes, t, masses = [], self.dose.t, self.dose.curves.masses
+        notes, t = [], self.dose.t
         if self.unidentified:
             share = self.data.mean(self.dose.fixed)
             notes.append(
                 f"For {share:.0%} of the rows the dose is fixed, and the outcome model answers."
             )
-        for end in {t.min(), t.max()} & {*masses} if len(np.unique(t)) > len(t) ** 0.5 else ():
+        for end in self.dose.ends_apart:
             notes.append(
                 f"{self.data.mean(t == end):.0%} of the rows have the dose {end:g}. Their slope is "
                 "that at the nearest doses seen, which few rows show. The curve says more."
@@ -189,16 +189,14 @@ class DoseFit:
 
     def support(self, doses: Array) -> tuple[Array, Array]:
         """The share of rows that could have had each dose, and how many had one near it."""
-        t, step, inside = self.dose.t, self.dose.step, self._weights > 0
-        shares = [self.dose.supports(dose) @ self._shares for dose in doses]
-        ranges = np.array([(t[own].min(), t[own].max()) for own in inside.T]).T
-        near = [
-            (1.0 * (np.abs(t - dose) <= 2 * step))
-            @ inside
-            * (ranges[0] <= dose)
-            * (dose <= ranges[1])
-            for dose in doses
-        ]
+        t, inside = self.dose.t, self._weights > 0
+        shares, near, is_mass = [], [], np.isin(t, self.dose.curves.masses)
+        for dose in doses:
+            # The outcome may jump at a mass, so its rows speak for no other dose.
+            own = inside & (~is_mass | (t == dose))[:, None]
+            is_among = own[t <= dose].any(axis=0) & own[t >= dose].any(axis=0)
+            shares.append(self.dose.supports(dose) @ self._shares * is_among)
+            near.append(own[np.abs(t - dose) <= 2 * self.dose.step].sum(axis=0) * is_among)
         return np.array(shares), np.array(near)
 
     def curve(self, doses: Array) -> Effects:

@@ -19,22 +19,21 @@ class Threshold:
 
     cut: float
     chance: float
-    seed: int
 
     @classmethod
-    def of(cls, gains: Array, w: Array, budget: float, seed: int) -> "Threshold":
+    def of(cls, gains: Array, w: Array, budget: float) -> "Threshold":
         """The one that treats all who gain, or the share ``budget`` that gains most."""
         best, due = gains.max(axis=1), budget * w.sum()
         if w @ (best > 0) <= due:
-            return cls(0.0, 0.0, seed)
+            return cls(0.0, 0.0)
         order = np.argsort(-best)
         cut = best[order[np.searchsorted(w[order].cumsum(), due, "right").clip(max=len(w) - 1)]]
         is_tied = np.isclose(best, cut, rtol=1e-9, atol=0)
         chance = (due - w @ ((best > cut) & ~is_tied)) / (w @ is_tied)
-        return cls(float(cut), float(chance) if is_tied.sum() > 1 else 0.0, seed)
+        return cls(float(cut), float(chance) if is_tied.sum() > 1 else 0.0)
 
-    def __call__(self, gains: Array, _: Array) -> Indices:
-        best, lots = gains.max(axis=1), np.random.RandomState(self.seed).random(len(gains))
+    def __call__(self, gains: Array, x: Array, lots: Array) -> Indices:
+        best = gains.max(axis=1)
         is_tied = np.isclose(best, self.cut, rtol=1e-9, atol=0)
         return np.where(is_tied, lots < self.chance, best > self.cut) * (1 + gains.argmax(axis=1))
 
@@ -72,7 +71,7 @@ class Tree:
         """A cut, unless it changes nothing."""
         return under if under == over else cls(0, column, cut, (under, over))
 
-    def __call__(self, gains: Array, x: Array) -> Indices:
+    def __call__(self, gains: Array, x: Array, lots: Array | None = None) -> Indices:
         if not self.sides:
             return np.full(len(x), self.arm)
         under, over = (side(gains, x) for side in self.sides)

@@ -87,15 +87,16 @@ class Targets:
         """What an arm's model is fitted to, and the rows' weights.
 
         Given all controls, that is the R-learner's ratio (Nie and Wager, 2021), which is least
-        noisy. Given some, only the scores average the others rightly. A row that the outcome's
-        model had to bend for counts less, since its left-out residual is that much noisier.
+        noisy. Given some, or chances that may follow other columns, only the scores average
+        those rightly. A row that the outcome's model had to bend for counts less, since its
+        left-out residual is that much noisier.
         """
         data, arms, own = self.data, self._arms, self.stage.arms
         seen, unseen = own.residual(data), own.held_out.residual(data)
         w = data.w * np.divide(seen, unseen, out=np.ones_like(seen), where=unseen != 0).clip(
             1e-3, 1
         )
-        if not self._is_on_all:
+        if not self._is_on_all or data.chances is not None:
             return self.scores[:, arm - 1], w
         v = data.arms[arm] - arms.e[arm] / (arms.e[arm] + arms.e[0])
         target = arms.h[arm] - arms.h[0] + arms.residual(data) / v
@@ -107,10 +108,11 @@ class Targets:
         for arm in range(1, len(self.data.arms)):
             target, w = self._target(arm)
             own = rows[w[rows] > 0]
-            guess = (h[arm] - h[0])[own]
-            w[own] *= precision(inputs[own], (target[own] - guess) * np.sqrt(w[own]))
-            noise = Noise(w / w[own].mean(), self.data.clusters)[own]
-            models.append(EffectModel.of(inputs[own], count, target[own], noise, self.seed))
+            x, target, guess = inputs[own], target[own], (h[arm] - h[0])[own]
+            plain = Noise(w / w[own].mean(), self.data.clusters)[own]
+            w = plain.w * precision(x, (target - guess) * plain.root)
+            model = EffectModel.of(x, count, target, plain.weighted(w / w.mean()), self.seed)
+            models.append(model.calibrated(x, target, plain) if len(own) else model)
         return models
 
     @cached_property

@@ -31,7 +31,7 @@ def check_dose(asked: str, data: Data, *, has_arms: bool) -> None:
     if has_arms or data.t.shape[1] > 1 or len(np.unique(data.t)) == 2:
         raise DeclinedError(
             f"{asked} needs one treatment that is an amount, with over two values. For a yes or "
-            "no, or arms, use estimand='ate' and its means."
+            "no, or arms, use estimand='ate' and its means; among numbers, name a baseline too."
         )
     if data.z is not None or data.fixed_effects:
         raise DeclinedError(

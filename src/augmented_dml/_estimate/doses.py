@@ -28,6 +28,8 @@ _ENDS = 0.02, 0.98
 class Curve(Result):
     """The mean outcome at each dose. A dose that is withheld has NaN, and a note says why."""
 
+    _KEPT = (*Result._KEPT, "_labels")
+
     def __init__(self, effects: Effects, labels: Labels, text: Text) -> None:
         super().__init__(effects, labels.index, text)
         self._labels = labels

@@ -21,6 +21,7 @@ from augmented_dml._estimate.splits import Splits
 from augmented_dml._estimate.subject import Subject
 from augmented_dml._learning.foreign.estimators import RandomState, integer_seed
 from augmented_dml._learning.foreign.folds import Folds
+from augmented_dml._origin import origin
 from augmented_dml._progress import progress
 from augmented_dml._tables.design import Experiment
 from augmented_dml._tables.experiment import ExperimentColumns
@@ -140,6 +141,7 @@ def estimate(
     >>> print(estimate(data, outcome="y", treatment="t", controls="x").coef["t"].round(1))
     0.5
     """
+    options = dict(locals())
     # A generator of folds can be read only once. A result without folds has an empty list.
     given = (list(folds) or None) if isinstance(folds, Iterable) else folds
     if model_z is not None and instruments is None:
@@ -168,7 +170,9 @@ def estimate(
     plan.prepare(columns)
     with progress("Estimating"):
         outcomes = _each_outcome(columns, question.fits(columns, plan), stop_early=splits is None)
+    options["folds"] = "given" if isinstance(given, list) else given
     subject = Subject.of(columns, plan.seed, question)
+    subject = replace(subject, origin=origin("estimate", options, plan.seed))
     if len(lost := outcomes[0].first.solution.lost):
         term = subject.labels.rows[np.abs(lost[0]).argmax()]
         remedy = "" if by is None else " Merge that segment with another."

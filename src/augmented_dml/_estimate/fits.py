@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from augmented_dml._core.averages import Levels
-from augmented_dml._core.data import Data, Indices, take
+from augmented_dml._core.data import Array, Data, Indices, take
 from augmented_dml._core.effects import Effects
 from augmented_dml._core.identification import is_binary
 from augmented_dml._core.instruments import Diagnosis, ratios
@@ -28,6 +28,18 @@ from augmented_dml.report.pool import pool_table
 
 
 @dataclass(frozen=True)
+class Facts:
+    """What a result tells of its fits, and a file keeps. :class:`Estimate` explains each."""
+
+    n_splits: int
+    split_noise: Array
+    allowance: Array
+    allocation: tuple[float, int, float] | None
+    diagnoses: list[Diagnosis]
+    pool_summary: pd.DataFrame | None
+
+
+@dataclass(frozen=True)
 class Fits:
     """Every array runs by outcome first."""
 
@@ -41,9 +53,11 @@ class Fits:
         return Effects.stack([each.average for each in self.outcomes])
 
     @property
-    def split_noise(self) -> Any:
-        """Their standard deviations across seeds."""
-        return np.concatenate([each.average.noise for each in self.outcomes])
+    def facts(self) -> Facts:
+        """Those that hold no rows."""
+        noise = np.concatenate([each.average.noise for each in self.outcomes])
+        tests = self.subject.allocation, self.diagnoses
+        return Facts(self.n_splits, noise, self.effects.allowed, *tests, self.pool_summary)
 
     @property
     def n_splits(self) -> int:
@@ -73,21 +87,21 @@ class Fits:
             ]
         return found
 
-    @cached_property
+    @property
     def with_bias_scales(self) -> Effects:
         """The effects, and then the scale of the bias that a confounder could give each."""
         scales = [each.bias_scale for each in self.outcomes]
         own = (Effects.of(s.theta, s.influence, self.effects.clusters) for s in scales)
         return Effects.stack([self.effects, *own])
 
-    @cached_property
+    @property
     def of_instrument(self) -> Levels:
         """Each outcome's means, and the treatment's, under a yes-or-no instrument's values."""
         if not isinstance(self.outcomes[0].first, ComplierFit):
             raise DeclinedError("This needs a yes-or-no instrument, and estimand='late'.")
         return Levels.stack([each.levels for each in self.outcomes if each.levels])
 
-    @cached_property
+    @property
     def levels(self) -> Levels:
         """Each arm's mean, among the rows that the effects describe."""
         if self.subject.arms is None or self.outcomes[0].first.data.fixed_effects:

@@ -71,7 +71,7 @@ def _splits(fits: Fits) -> str:
     splits = f"{fits.n_splits}, of {len(folds)} folds, cross-fitted"
     if fits.n_splits == 1:
         return splits
-    noise = np.max(fits.split_noise / fits.effects.se)
+    noise = np.max(fits.facts.split_noise / fits.effects.se)
     return f"{splits}; another seed moves an estimate by about {noise:.2f} standard errors"
 
 

@@ -18,9 +18,13 @@ from augmented_dml._estimate.derived import retold
 from augmented_dml._estimate.labels import Labels
 from augmented_dml._estimate.subject import Subject
 from augmented_dml._result import Result, Text
+from augmented_dml._tables.again import NewRows
 from augmented_dml._tables.arms import ArmLabels
 from augmented_dml.errors import InputError
 from augmented_dml.report.text import Section
+
+# The words for being not over a cut and over it, and any control whose value is to follow.
+_Question = tuple[str, str, Control | None]
 
 
 class Policy(Result):
@@ -34,6 +38,7 @@ class Policy(Result):
         That of the fit's rows which it treats.
     """
 
+    _KEPT = (*Result._KEPT, "rule", "share")
     rule: str
     share: float
     _parts: tuple[Targets, ArmLabels, Callable[[Any], Any], Array, Threshold | Tree]
@@ -46,12 +51,11 @@ class Policy(Result):
         data : DataFrame or path, optional
             As in :meth:`Targeting.predict`.
         """
-        targets, arms, read, costs, rule = self._parts
+        targets, arms, read, costs, rule = self._live("_parts", "predict")
         x, index, is_read = read(data)
-        chosen = rule(targets.predict(x) - costs, _questions(targets.on, x)[0])
+        chosen = rule(targets.predict(x) - costs, _questions(targets.on, x)[0], _lots(index))
         found = pd.Series(np.asarray(pd.Index(arms.in_order))[chosen], index, name=arms.name)
-        found = found if is_read.all() else found.where(is_read)
-        return found.sort_index() if data is None else found
+        return found if is_read.all() else found.where(is_read)
 
     def _body(self) -> list[str | Section]:
         return [self._table(), *self.rule.splitlines(), self.estimand]
@@ -62,6 +66,7 @@ def choose_policy(
     subject: Subject,
     text: Text,
     read: Callable[[Any], Any],
+    index: pd.Index,
     cost: Any,
     budget: Any,
     depth: Any,
@@ -80,20 +85,21 @@ def choose_policy(
 
     def learnt(gains: Array, rows: Indices) -> Threshold | Tree:
         if depth is None:
-            return Threshold.of(gains[rows], data.w[rows], most, subject.seed)
+            return Threshold.of(gains[rows], data.w[rows], most)
         return Tree.of(x[rows], gains[rows], data.w[rows], most, depth)
 
+    lots = _lots(index)
     everyone, whole = np.arange(len(x)), targets.predict(targets.x) - costs
     rule, judged = learnt(whole, everyone), np.empty(len(x), int)
     for train, test in targets.folds:
         gains = targets.learnt_from(train) - costs
-        judged[test] = learnt(gains, train)(gains[test], x[test])
-    chosen, shares = rule(whole, x), data.w[:, None] / data.w.sum()
+        judged[test] = learnt(gains, train)(gains[test], x[test], lots[test])
+    chosen, shares = rule(whole, x, lots), data.w[:, None] / data.w.sum()
     net, hoped = (np.column_stack([0 * data.y, own]) for own in (targets.scores - costs, whole))
     gaps = net[everyone, judged][:, None] - net
     influence = beside(scatter(data, gap, shares) for gap in gaps.T)
-    # The folds' rules are not quite the rule. The model says how far their values may differ.
-    bias = data.mean(hoped[everyone, chosen] - hoped[everyone, judged])
+    # The folds' rules are not quite the rule. The model and the scores each say by how much.
+    bias = max(abs(data.mean(v[everyone, chosen] - v[everyone, judged])) for v in (hoped, net))
     allowance = np.full((net.shape[1],) * 2, bias**2)
     effects = replace(Effects.of(data.mean(gaps), influence, data.clusters), allowance=allowance)
 
@@ -109,9 +115,14 @@ def choose_policy(
     words = retold(text, labels, f"Value of a rule for {arms.name}", "a rule's value", meaning)
     policy = Policy(effects, labels.index, words)
     policy.share, policy._parts = float(data.mean(chosen > 0)), (targets, arms, read, costs, rule)
-    lines = _in_words(rule, names, questions)
+    lines = _in_words(rule, names, questions, subject.new_rows)
     policy.rule = "\n".join([*lines, f"It treats {policy.share:.0%} of the rows."])
     return policy
+
+
+def _lots(index: pd.Index) -> Array:
+    """Uniform draws that depend only on the rows' labels, and not on which rows come along."""
+    return pd.util.hash_array(np.array([*map(str, index)], dtype=object)) / 2.0**64
 
 
 def _costs(cost: Any, arms: ArmLabels) -> Array:
@@ -125,25 +136,26 @@ def _costs(cost: Any, arms: ArmLabels) -> Array:
     return np.array([costs[j] - costs[arms.baseline] for j in arms.order[1:]], dtype=float)
 
 
-def _questions(controls: list[Control], x: Array) -> tuple[Array, list[tuple[str, str]]]:
-    """Columns that a tree can ask about, and the words for being not over a cut and over it."""
-    columns, words = [], []
+def _questions(controls: list[Control], x: Array) -> tuple[Array, list[_Question]]:
+    """Columns that a tree can ask about, and their words."""
+    columns = []
+    words: list[_Question] = []
     for control, values in zip(controls, x.T, strict=True):
         name, has_gaps = control.name, np.isnan(control.values).any()
         if control.levels is None:
             columns.append(values)
             words.append(
-                (f"{name} is {'missing or ' * bool(has_gaps)}at most CUT", f"{name} is over CUT")
+                (f"{name} is {'missing or ' * bool(has_gaps)}at most", f"{name} is over", control)
             )
         levels = [(level, values == code) for code, level in enumerate(control.levels or ())]
         for level, is_level in [*levels, *[("missing", np.isnan(values))] * bool(has_gaps)]:
             columns.append(1.0 * is_level)
-            words.append((f"{name} is not {level}", f"{name} is {level}"))
+            words.append((f"{name} is not {level}", f"{name} is {level}", None))
     return np.column_stack(columns), words
 
 
 def _in_words(
-    rule: Threshold | Tree, names: list[str], questions: list[tuple[str, str]]
+    rule: Threshold | Tree, names: list[str], questions: list[_Question], new_rows: NewRows
 ) -> list[str]:
     if isinstance(rule, Threshold):
         arm = names[1] if len(names) == 2 else "the best arm, net of costs,"
@@ -157,8 +169,9 @@ def _in_words(
         ]
 
     def condition(column: int, cut: float, is_over: bool) -> str:
-        phrase = questions[column][is_over]
-        return f"{phrase[:-3]}{cut:,.10g}" if phrase.endswith(("most CUT", "over CUT")) else phrase
+        under, over, control = questions[column]
+        value = "" if control is None else f" {new_rows.in_words(control.name, cut)}"
+        return (over if is_over else under) + value
 
     return [
         f"If {' and '.join(condition(*c) for c in own)}, give {names[arm]}."

@@ -16,7 +16,7 @@ from augmented_dml._estimands.targets import Targets
 from augmented_dml._estimate import doses, words
 from augmented_dml._estimate.derived import ArmMeans, of_instrument
 from augmented_dml._estimate.doses import Curve
-from augmented_dml._estimate.fits import Fits
+from augmented_dml._estimate.fits import Facts, Fits
 from augmented_dml._estimate.overlap import Overlap
 from augmented_dml._estimate.targeting import Targeting, chosen
 from augmented_dml._learning.foreign.folds import Folds
@@ -36,35 +36,48 @@ class Estimate(Result):
     are several of each.
     """
 
+    _KEPT = (
+        *Result._KEPT,
+        *("_labels", "_facts", "_parts", "_means", "_of_instrument", "_at_the_means", "_bias"),
+    )
+
     def __init__(self, fits: Fits) -> None:
         self._fits, self._labels = fits, fits.subject.labels
         super().__init__(fits.effects, self._labels.index, words.text(fits), fits.ratios)
 
+    def _rows(self, asked: str) -> Fits:
+        fits: Fits = self._live("_fits", asked)
+        return fits
+
+    @cached_property
+    def _facts(self) -> Facts:
+        return self._fits.facts
+
     @property
     def n_splits(self) -> int:
         """How many splits were averaged; 1 without folds."""
-        return self._fits.n_splits
+        return self._facts.n_splits
 
     @property
     def split_noise(self) -> pd.Series:
         """The standard deviation of ``coef`` across seeds; NaN after a single split."""
-        return self._series(self._fits.split_noise, "split_noise")
+        return self._series(self._facts.split_noise, "split_noise")
 
     @property
     def allowance(self) -> pd.Series:
         """The allowance for the bias that learning leaves, which ``se`` includes."""
-        return self._series(self._effects.allowed, "allowance")
+        return self._series(self._facts.allowance, "allowance")
 
     @property
     def folds(self) -> Folds:
         """The first split's (train, test) rows, as positions in the table; empty without."""
-        rows = self._fits.subject.rows
-        return [(rows[a], rows[b]) for a, b in self._fits.outcomes[0].first.folds]
+        rows = (fits := self._rows("folds")).subject.rows
+        return [(rows[a], rows[b]) for a, b in fits.outcomes[0].first.folds]
 
     @property
     def pool_summary(self) -> pd.DataFrame | None:
         """Each learner's losses and role in the first split; None for a lone named one."""
-        return self._fits.pool_summary
+        return None if (found := self._facts.pool_summary) is None else found.copy()
 
     @property
     def overlap(self) -> Overlap | dict[Any, Overlap]:
@@ -72,13 +85,13 @@ class Estimate(Result):
 
         Over two arms give a dict, with each arm's against the baseline.
         """
-        overlaps = self._fits.overlaps
+        overlaps = self._rows("overlap").overlaps
         return overlaps if len(overlaps) > 1 else next(iter(overlaps.values()))
 
     @property
     def allocation(self) -> pd.Series | None:
         """The test that the arms' sizes agree with ``propensity``; None without one."""
-        found = self._fits.subject.allocation
+        found = self._facts.allocation
         return None if found is None else pd.Series(found, ["statistic", "df", "p_value"])
 
     @property
@@ -88,9 +101,10 @@ class Estimate(Result):
 
     @cached_property
     def _means(self) -> ArmMeans:
-        levels, subject = self._fits.levels, self._fits.subject
+        fits = self._rows("means")
+        levels, subject = fits.levels, fits.subject
         assert subject.arms is not None
-        amounts = [bool(each.first.data.y.min() >= 0) for each in self._fits.outcomes]
+        amounts = [bool(each.first.data.y.min() >= 0) for each in fits.outcomes]
         return ArmMeans(
             levels, subject.arms, self._labels, self._text, words.whom(subject), amounts
         )
@@ -132,9 +146,10 @@ class Estimate(Result):
         """
         return self._means.ratio(arm, baseline, is_lift=False)
 
-    @property
+    @cached_property
     def _of_instrument(self) -> tuple[Result, Result]:
-        levels, subject = self._fits.of_instrument, self._fits.subject
+        fits = self._rows("of_instrument")
+        levels, subject = fits.of_instrument, fits.subject
         assert subject.arms is not None
         names = subject.instruments[0], subject.arms.name
         return of_instrument(levels, self._labels, self._text, *names)
@@ -152,7 +167,7 @@ class Estimate(Result):
     @property
     def compliers(self) -> pd.DataFrame:
         """Each control's mean among the ``compliers``, with its ``se``, and among ``everyone``."""
-        return self._fits.compliers.copy()
+        return self._rows("compliers").compliers.copy()
 
     def curve(self, at: Any = None) -> Curve:
         """The mean outcome had every row received each dose. Doses without support are withheld.
@@ -163,11 +178,11 @@ class Estimate(Result):
             The doses. By default 15 that span those seen, or each of fewer.
         """
         with progress("Estimating"):
-            return doses.curve(self._fits.doses, at, self._labels, self._text)
+            return doses.curve(self._rows("curve").doses, at, self._labels, self._text)
 
     @cached_property
     def _at_the_means(self) -> Effects:
-        fits = self._fits
+        fits = self._rows("at_the_means")
         if fits.subject.arms is not None or len(self._labels.terms) > 1 or any(self._ratios):
             raise DeclinedError(
                 "An elasticity needs one treatment that is an amount, and no instruments. For a "
@@ -189,7 +204,7 @@ class Estimate(Result):
         outcome : str, optional
             Which one, if there are several.
         """
-        fits, outcomes = self._fits, self._labels.outcomes
+        fits, outcomes = self._rows("targeting"), self._labels.outcomes
         if outcome is None and len(outcomes) > 1:
             raise InputError(f"Say which outcome to target, as in outcome={outcomes[0]!r}.")
         name = outcomes[0] if outcome is None else Header(outcomes).find(outcome)
@@ -223,7 +238,7 @@ class Estimate(Result):
     @property
     def first_stage(self) -> pd.Series | None:
         """The instruments' robust F for each effect; None without instruments."""
-        if not (found := self._fits.diagnoses):
+        if not (found := self._facts.diagnoses):
             return None
         strength = np.concatenate([each.strength for each in found])
         return self._series(strength.reshape(len(self._index), -1).min(axis=1), "first_stage")
@@ -234,7 +249,7 @@ class Estimate(Result):
 
         It is None without surplus instruments.
         """
-        found = self._fits.diagnoses
+        found = self._facts.diagnoses
         if not found or found[0].surplus < 1:
             return None
         rows = [(each.hansen_j, each.surplus, each.agreement) for each in found]
@@ -250,6 +265,15 @@ class Estimate(Result):
             The confidence, such as 0.95.
         """
         return pd.concat([super().to_frame(level), self.split_noise], axis=1)
+
+    @cached_property
+    def _bias(self) -> Effects:
+        if self._facts.diagnoses:
+            raise DeclinedError(
+                "These bounds are for a confounder of the treatment, which instruments already "
+                "allow for. They do not cover an invalid instrument."
+            )
+        return self._fits.with_bias_scales
 
     def sensitivity(
         self, cf_y: float = 0.03, cf_d: float = 0.03, rho: float = 1.0, level: float = 0.95
@@ -274,18 +298,14 @@ class Estimate(Result):
         DataFrame
             Also ``robustness_value``: the cf_y = cf_d at which a bound reaches zero.
         """
-        if self._fits.diagnoses:
-            raise DeclinedError(
-                "These bounds are for a confounder of the treatment, which instruments already "
-                "allow for. They do not cover an invalid instrument."
-            )
+        both = self._bias
         check_level(level)
         for name, share in (("cf_y", cf_y), ("cf_d", cf_d)):
             if not (isinstance(share, Real) and 0 <= float(share) < 1):
                 raise InputError(f"{name} must be a share between 0 and 1, not {share!r}.")
         if not (isinstance(rho, Real) and 0 < abs(float(rho)) <= 1):
             raise InputError(f"rho must lie between -1 and 1 and not be 0, but it is {rho!r}.")
-        both, strength = self._fits.with_bias_scales, abs(rho) * np.sqrt(cf_y * cf_d / (1 - cf_d))
+        strength = abs(rho) * np.sqrt(cf_y * cf_d / (1 - cf_d))
         frame, count = pd.DataFrame({"coef": self.coef}), len(self._index)
         for side, sign in (("lower", -1), ("upper", 1)):
             bound = both.along(np.kron([[1, sign * strength]], np.eye(count)))
@@ -296,6 +316,10 @@ class Estimate(Result):
         return frame[["ci_lower", "lower", "coef", "upper", "ci_upper", "robustness_value"]]
 
     def _body(self) -> list[str | Section]:
+        return self._parts
+
+    @cached_property
+    def _parts(self) -> list[str | Section]:
         fits, table = self._fits, self._table()
         is_doubted = not fits.diagnoses and fits.outcomes[0].first.data.chances is None
         if is_doubted:

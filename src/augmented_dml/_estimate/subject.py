@@ -44,6 +44,7 @@ class Subject:
     panel: dict[str, Any] = field(default_factory=dict)
     allocation: tuple[float, int, float] | None = None
     new_rows: NewRows = field(default_factory=NewRows)
+    origin: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, columns: ExperimentColumns, seed: int, question: Question) -> "Subject":

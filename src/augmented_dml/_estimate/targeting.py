@@ -14,6 +14,7 @@ from augmented_dml._core.data import Array
 from augmented_dml._core.effects import Effects
 from augmented_dml._core.linalg import orthonormal_span
 from augmented_dml._core.variance import held_out_residual
+from augmented_dml._estimands.ranking import MIN_GROUP
 from augmented_dml._estimands.targets import Targets
 from augmented_dml._estimate.derived import retold
 from augmented_dml._estimate.labels import Labels
@@ -37,14 +38,18 @@ class Groups(Result):
 
     Attributes
     ----------
-    members : Series, or DataFrame by arm
-        The group of each judged row, by its position in the table.
     profile : DataFrame
         Each group's mean predicted effect, and its mean of each control.
     """
 
-    members: pd.Series | pd.DataFrame
+    _KEPT = (*Result._KEPT, "profile")
+    _members: pd.Series | pd.DataFrame
     profile: pd.DataFrame
+
+    @property
+    def members(self) -> pd.Series | pd.DataFrame:
+        """The group of each judged row; with arms, for each."""
+        return self._live("_members", "members")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -65,11 +70,18 @@ class Targeting:
         frame = pd.DataFrame(values, index, self._labels.index, copy=True)
         return frame if frame.shape[1] > 1 else frame.iloc[:, 0].rename(name)
 
+    def _by_row(self, values: Array, rows: Any, name: str) -> Any:
+        """For these positions in the table, in its order and under its labels."""
+        order = np.argsort(rows, kind="stable")
+        return self._by_arm(values[order], self._subject.new_rows.labels(rows[order]), name)
+
     def _read(self, data: Any) -> tuple[Array, pd.Index, Any]:
         """Some rows' controls, their labels, and which of them the fit could have read."""
         targets = self._targets
         if data is None:
-            return targets.x, pd.Index(self._rows), np.ones(len(self._rows), bool)
+            order = np.argsort(self._rows, kind="stable")
+            index = self._subject.new_rows.labels(self._rows[order])
+            return targets.x[order], index, np.ones(len(order), bool)
         x, index = self._subject.new_rows.read(data, targets.on)
         is_new = np.isnan(x) & ~np.isin(np.arange(x.shape[1]), [*targets.layout.fill])
         if is_new.any():
@@ -90,21 +102,20 @@ class Targeting:
         Parameters
         ----------
         data : DataFrame or path, optional
-            It is read as the fit's table was. By default the fit's rows, by their positions there.
+            It is read as the fit's table was. By default the fit's own rows.
         """
         x, index, is_read = self._read(data)
-        found = self._by_arm(
+        return self._by_arm(
             np.where(is_read[:, None], self._targets.predict(x), np.nan), index, "effect"
         )
-        return found.sort_index() if data is None else found
 
     @property
     def scores(self) -> pd.Series | pd.DataFrame:
-        """Each row's doubly robust score, by its position in the table.
+        """Each row's doubly robust score.
 
         It is noisy, but its mean over any rows chosen by their controls is their mean effect.
         """
-        return self._by_arm(self._targets.scores, self._rows, "score").sort_index()
+        return self._by_row(self._targets.scores, self._rows, "score")
 
     def _result(
         self, kind: type[Any], effects: Effects, name: str, terms: list[Any], *words: str
@@ -137,7 +148,7 @@ class Targeting:
         )
         rows, inside = rankings[0].rows, [ranking.members(count) for ranking in rankings]
         members = np.column_stack([1 + own.argmax(axis=1) for own in inside])
-        result.members = self._by_arm(members, self._rows[rows], "group").sort_index()
+        result._members = self._by_row(members, self._rows[rows], "group")
         columns = pd.DataFrame(dict(plain_columns(data))).iloc[rows]
         tables = (columns.assign(**{"predicted effect": ranking.predicted}) for ranking in rankings)
         means = [
@@ -166,7 +177,8 @@ class Targeting:
         span, to_span = orthonormal_span(x, root[:, 0], constant=True)
         if span.shape[1] <= x.shape[1]:
             raise InputError(
-                "Some of those columns are constant, or determine another. Name fewer."
+                f"Of {joined([*map(str, names)])}, some are constant or determine another. "
+                "Name fewer columns."
             )
         loadings = span.T @ (scores * root)
         noise = held_out_residual(
@@ -227,20 +239,22 @@ class Targeting:
             Makes the rule a tree with so many questions in a row.
         """
         with progress("Choosing"):
+            index = self._subject.new_rows.labels(self._rows)
             return choose_policy(
-                self._targets, self._subject, self._text, self._read, cost, budget, depth
+                self._targets, self._subject, self._text, self._read, index, cost, budget, depth
             )
 
     def summary(self) -> Summary:
-        """The test of the ranking, and the effects in four groups, as text."""
-        rate, groups = pd.DataFrame(self.rate).T, self.groups()
+        """The test of the ranking, and the effects in up to four groups, as text."""
+        rate, count = pd.DataFrame(self.rate).T, len(self._targets.rankings[0].rows) // MIN_GROUP
+        groups = [self.groups(min(count, 4))._table()] if count > 1 else []
         rows: list[tuple[str, ...]] = [
             (name, number(area, se), number(se, se), p_value_text(p))
             for name, (area, se, p) in zip(self._labels.rows, rate.to_numpy(), strict=True)
         ]
         test = Section("", "", ("Worth of the ranking", "Area", "Std. error", "p-value"), rows)
         names = joined([str(control.name) for control in self._targets.on])
-        parts: list[Any] = [test, groups._table(), f"Effects may depend on {names}. {_JUDGED}"]
+        parts: list[Any] = [test, *groups, f"Effects may depend on {names}. {_JUDGED}"]
         notes = [f"Note: {note}" for note in self._text.notes]
         return Summary.of(f"{self._text.title}, and for whom", [*parts, *notes])
 
@@ -258,7 +272,8 @@ def chosen(data: Any, names: Any, role: str) -> list[Control]:
         found = Header(control.name for control in controls).find_all(names)
     except InputError as error:
         raise InputError(
-            f"{role} takes columns that are among the fit's controls. {error}"
+            f"{role} takes columns that are among the fit's controls. {error} Blocks are no "
+            "controls: for effects that differ between them, estimate with by=."
         ) from error
     if not found:
         raise InputError(f"{role} is empty. Name some controls, or leave it out.")

@@ -217,6 +217,7 @@ def text(fits: Fits) -> Text:
         lower,
         models,
         notes(fits),
+        origin=subject.origin,
     )
 
 

@@ -142,8 +142,12 @@ class DoseModel:
     @property
     def fixed(self) -> Array:
         """Marks the rows whose controls leave the dose next to no room, and that took it."""
-        least = _LEAST_SPREAD * self._spread[1]
-        return 1.0 * ((self._spread[0] < 2 * least) & (np.abs(self.t - self.mean) < 2 * least))
+        least, distance = _LEAST_SPREAD * self._spread[1], np.abs(self.t - self.mean)
+        is_narrow = (self._spread[0] < 2 * least) & (distance < 2 * least)
+        # Doses on a smaller scale than the others' are narrow too, but scatter all the same.
+        if is_narrow.any() and np.median(distance[is_narrow]) > least / 5:
+            is_narrow &= np.isin(self.t, self.curves.masses)
+        return 1.0 * is_narrow
 
     @cached_property
     def curves(self) -> Curves:
@@ -226,15 +230,17 @@ class DoseModel:
         return self._spread[1] * len(self.t) ** -0.25
 
     @cached_property
-    def neighbours(self) -> tuple[Array, Array]:
-        """The doses seen next below and above each row's own, a step away or more.
+    def ends_apart(self) -> list[float]:
+        """The masses at the ends of a continuous range. A slope leaves out any jump to them."""
+        levels = np.unique(self.t)
+        is_continuous = len(levels) > max(len(self.t) ** 0.5, 3)
+        return [end for end in levels[[0, -1]] if is_continuous and end in self.curves.masses]
 
-        A mass at either end of a continuous range is left out, since the outcome may jump there.
-        """
+    @cached_property
+    def neighbours(self) -> tuple[Array, Array]:
+        """The doses seen next below and above each row's own, a step away or more."""
         levels, step = np.unique(self.t), self.step
-        is_apart = np.isin(levels[[0, -1]], self.curves.masses) & (np.diff(levels)[[0, -1]] < step)
-        if len(levels) > 3:
-            levels = levels[int(is_apart[0]) : len(levels) - int(is_apart[1])]
+        levels = levels[~np.isin(levels, self.ends_apart)]
         t, last = self.t.clip(levels[0], levels[-1]), len(levels) - 1
         below = (np.searchsorted(levels, t - step, "right") - 1).clip(0, last - 1)
         return levels[below], levels[np.searchsorted(levels, t + step).clip(below + 1, last)]

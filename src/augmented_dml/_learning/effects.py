@@ -4,12 +4,13 @@ Effects usually vary far less than outcomes do. So the model starts as a line in
 in a few summaries of them, and a part that the search finds must pay a price to join it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
 
 from augmented_dml._core.data import Array, Indices
+from augmented_dml._core.variance import covariance
 from augmented_dml._learning.blocks import Block, Line
 from augmented_dml._learning.design import Design
 from augmented_dml._learning.evidence import BlockRidge
@@ -27,6 +28,8 @@ _PRICE = 4.0
 _FLOOR = 0.2
 # That flattens the fit, so it is made so many times, each on the scale of the last.
 _PASSES = 4
+# No row counts as over so many times quieter than the mean. Else those without events would rule.
+_QUIETEST = 2
 _QUANTILES = np.linspace(0, 1, 201)
 
 
@@ -93,6 +96,8 @@ class EffectModel:
     found: Features
     blocks: list[Block]
     coef: Array
+    # A constant, and a slope on each input.
+    line: Array | None = None
 
     @classmethod
     def of(cls, inputs: Array, count: int, target: Array, noise: Noise, seed: int) -> "EffectModel":
@@ -126,6 +131,25 @@ class EffectModel:
             count, found, model.blocks, scales * Smoother(design, noise.w, target=target).fitted
         )
 
+    def calibrated(self, inputs: Array, target: Array, noise: Noise) -> "EffectModel":
+        """With the right mean under other weights, and any slope that those clearly show."""
+        fitted, shares = self(inputs), noise.w / noise.w.sum()
+        table = np.column_stack([np.ones(len(target)), inputs, fitted])
+        chosen, centred = [0], table - shares @ table
+        for _ in range(table.shape[1]):
+            coef = np.linalg.lstsq(
+                table[:, chosen] * noise.root[:, None], (target - fitted) * noise.root
+            )[0]
+            parts = centred * (shares * (target - fitted - table[:, chosen] @ coef))[:, None]
+            variances = np.diag(covariance(parts, noise.clusters)) + 1e-300
+            gains = parts.sum(axis=0) ** 2 / variances / 2
+            gains[chosen] = gains[np.ptp(table, axis=0) == 0] = 0
+            if gains.max() <= _PRICE:
+                break
+            chosen.append(int(gains.argmax()))
+        line = np.bincount(chosen[: len(coef)], coef, table.shape[1]).astype(float)
+        return replace(self, coef=self.coef * (1 + line[-1]), line=line[:-1])
+
     def _table(self, inputs: Array) -> Array:
         table = np.hstack([inputs, self.found(inputs[:, : self.count])])
         return np.column_stack([np.ones(len(table)), *(block(table) for block in self.blocks)])
@@ -134,7 +158,8 @@ class EffectModel:
         def table(rows: Indices | slice) -> Array:
             return self._table(inputs[rows])
 
-        return Design(table, len(inputs)) @ self.coef
+        own = Design(table, len(inputs)) @ self.coef
+        return own if self.line is None else own + self.line[0] + inputs @ self.line[1:]
 
 
 def precision(inputs: Array, noise: Array) -> Array:
@@ -144,10 +169,11 @@ def precision(inputs: Array, noise: Array) -> Array:
     """
     if not (size := np.abs(noise)).any():
         return np.ones(len(noise))
-    table, logs = np.hstack([inputs, inputs**2]), np.zeros(len(noise))
+    table = np.hstack([inputs, inputs**2])
+    logs: Array = np.zeros(len(noise))
     design = Design.of(table.__getitem__, len(noise))
     for _ in range(_PASSES):
         own = size * np.exp(-logs)
         target = logs + np.log(own / own.mean() + _FLOOR)
         logs = design @ Smoother(design, np.ones(len(size)), 1, table.shape[1], target).fitted
-    return np.exp(2 * (logs.mean() - logs))
+    return np.minimum(np.exp(logs).mean() / np.exp(logs), _QUIETEST) ** 2

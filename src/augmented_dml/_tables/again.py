@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from augmented_dml._core.controls import Control
-from augmented_dml._core.data import Array
+from augmented_dml._core.data import Array, Indices
 from augmented_dml._tables.columns import Memory, Table, plain_label
 from augmented_dml._tables.files import is_text, opened
 from augmented_dml._tables.limits import check_size
+from augmented_dml._tables.names import plain_name
 from augmented_dml._tables.options import Reading, plain_code
 from augmented_dml.errors import InputError
 
@@ -21,6 +22,19 @@ class NewRows:
 
     reading: Reading = field(default_factory=Reading)
     memory: Memory | None = None
+    # The labels of a frame's rows.
+    index: pd.Index | None = None
+
+    def labels(self, rows: Indices) -> pd.Index:
+        """Those of the first table's rows at these positions."""
+        return pd.Index(rows) if self.index is None else self.index[rows]
+
+    def in_words(self, name: Any, value: float) -> str:
+        """A control's value as the table had it."""
+        origin = self.memory.origins.get(plain_name(name)) if self.memory else None
+        if origin is None:
+            return f"{value:,.10g}"
+        return str(pd.Timestamp(origin + value, unit="D").round("s")).removesuffix(" 00:00:00")
 
     def read(self, data: Any, controls: list[Control]) -> tuple[Array, pd.Index]:
         """A column for each of the fit's controls, with NaN for gaps; and the rows' labels."""
@@ -33,11 +47,12 @@ class NewRows:
             missing = {own[name]: given.missing_codes(name) for name in names}
             table = Table(source, replace(reading, missing=missing), self.memory)
             n = table.load([*own.values()], [own[c.name] for c in controls if c.levels])
+        if not n:
+            raise InputError("The table has no rows. Give some to predict for.")
         check_size(n, len(names))
         columns = [_as_before(table, own[control.name], control) for control in controls]
-        return np.column_stack(columns), data.index if isinstance(
-            data, pd.DataFrame
-        ) else pd.RangeIndex(n)
+        index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(n)
+        return np.column_stack(columns), index
 
 
 def _as_before(table: Table, name: Any, before: Control) -> Array:

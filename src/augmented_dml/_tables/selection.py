@@ -74,7 +74,9 @@ class Columns:
         used = [*named.roles.items(), *((control.name, "control") for control in self.controls)]
         self.readings = [(str(name), role, table.how[name]) for name, role in used]
         table.check_used()
-        self.new_rows = NewRows(reading, table.memory)
+        self.new_rows = NewRows(
+            reading, table.memory, data.index if isinstance(data, pd.DataFrame) else None
+        )
         self._drop_incomplete(reading)
         self._drop_singletons()
         self._check_treatments()

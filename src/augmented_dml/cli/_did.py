@@ -53,13 +53,14 @@ def did(
     latex: o.Latex = None,
     html: o.Html = None,
     csv: o.Csv = None,
+    save: o.Save = None,
 ) -> None:
     """Estimate the effect of adopting a treatment, by differences in differences.
 
     Errors exit with 2.
     """
     with o.reporting_errors():
-        o.check_outputs(file, [latex, html, csv])
+        o.check_outputs(file, [latex, html, csv, save])
         if (window or balanced) and not by:
             raise InputError("--window and --balanced need --by, as in --by event.")
         result = augmented_dml.did(
@@ -75,4 +76,6 @@ def did(
             model_t=model_t,
             **o.table_arguments(context),
         )
-        o.publish(result.by(cast("Any", by), window, balanced) if by else result, latex, html, csv)
+        o.publish(
+            result.by(cast("Any", by), window, balanced) if by else result, latex, html, csv, save
+        )

@@ -76,13 +76,14 @@ def estimate(
     latex: o.Latex = None,
     html: o.Html = None,
     csv: o.Csv = None,
+    save: o.Save = None,
 ) -> None:
     """Estimate a treatment's effect from a table.
 
     Errors exit with 2.
     """
     with o.reporting_errors():
-        o.check_outputs(file, [latex, html, csv])
+        o.check_outputs(file, [latex, html, csv, save])
         if at and show is not Show.curve:
             raise InputError("--at needs --show curve.")
         result = augmented_dml.estimate(
@@ -105,7 +106,7 @@ def estimate(
         )
         shown = result if show is Show.effects else getattr(result, show.value)
         shown = result.curve(at) if at else shown
-        o.publish(shown() if callable(shown) else shown, latex, html, csv)
+        o.publish(shown() if callable(shown) else shown, latex, html, csv, save)
 
 
 def _chances(entries: list[str]) -> Any:

@@ -60,6 +60,7 @@ ModelT = Annotated[str, option("The treatment learner, likewise.", "NAME")]
 Latex = Annotated[Path | None, option("Write the table as LaTeX.", "OUT")]
 Html = Annotated[Path | None, option("Write the table and its plot as a page.", "OUT")]
 Csv = Annotated[Path | None, option("Write the table as CSV.", "OUT")]
+Save = Annotated[Path | None, option("Save the result, for augmented_dml.load.", "OUT")]
 Instruments = Annotated[list[str] | None, option("Instruments for the treatment.", "COLUMN...")]
 FixedEffects = Annotated[
     list[str] | None,
@@ -165,11 +166,15 @@ def check_outputs(file: Path, outputs: list[Path | None]) -> None:
         check_writable(path)
 
 
-def publish(result: Any, latex: Path | None, html: Path | None, csv: Path | None) -> None:
-    """Write the result's table, and print its summary even if that fails."""
+def publish(
+    result: Any, latex: Path | None, html: Path | None, csv: Path | None, save: Path | None
+) -> None:
+    """Write the result and its table, and print its summary even if that fails."""
     table = augmented_dml.table([result])
     views = ((latex, table.to_latex), (html, table.to_html), (csv, table.to_csv))
     try:
         write_all({path: view() for path, view in views if path})
+        if save:
+            result.save(save)
     finally:
         typer.echo(str(result))

@@ -243,7 +243,7 @@ class ResponseCurve(ResidualLearner):
         estimate, se = (values.reshape(near.shape) for values in (found.theta, found.se))
         columns: dict[str, np.ndarray] = {
             "t": np.broadcast_to(doses[:, None], near.shape),
-            "estimate": estimate,
+            "estimate": np.where(support > 0, estimate, np.nan),
             "se": np.where(near < NEAR, np.nan, se),
             "support": support,
             "supported": (support >= SUPPORTED) & (near >= NEAR),

@@ -38,7 +38,7 @@ class Column:
 
     outcome: str
     terms: Sequence[Term]
-    details: Mapping[str, str | int]
+    details: Mapping[str, str | float]
     notes: Sequence[str] = ()
     weak: Collection[str] = ()
     null: float | None = 0.0

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -38,6 +38,7 @@ class Table:
     columns: Mapping[str, Column]
     digits: int | None = None
     stars: bool = True
+    order: Sequence[str] = ()
 
     def to_frame(self) -> pd.DataFrame:
         """The unrounded numbers, with a row for each model and term."""
@@ -135,10 +136,11 @@ class Table:
     @property
     def _terms(self) -> dict[str, list[Term | None]]:
         by_name = [{term.name: term for term in c.terms} for c in self.columns.values()]
-        return {name: [each.get(name) for each in by_name] for terms in by_name for name in terms}
+        names = self.order or [name for terms in by_name for name in terms]
+        return {name: [each.get(name) for each in by_name] for name in names}
 
     @property
-    def _details(self) -> dict[str, list[str | int]]:
+    def _details(self) -> dict[str, list[str | float]]:
         of_each = [column.details for column in self.columns.values()]
         rows = {label: [each.get(label, "") for each in of_each] for d in of_each for label in d}
         return {label: row for label, row in rows.items() if set(row) - {"", UNKNOWN}}
@@ -154,11 +156,13 @@ class Table:
             is_weak = [name in column.weak for column in self.columns.values()]
             coefs, errors = zip(*map(self._cells, terms, is_weak), strict=True)
             upper += [(name, [*coefs]), ("", [*errors])]
-        lower = [
-            (label, [_Cell(f"{v:,}" if isinstance(v, int) else v) for v in values])
-            for label, values in self._details.items()
-        ]
-        return upper, lower
+        return upper, [(label, [*map(self._detail, own)]) for label, own in self._details.items()]
+
+    def _detail(self, value: str | float) -> _Cell:
+        if not isinstance(value, float):
+            return _Cell(f"{value:,}" if isinstance(value, int) else value)
+        text = number(value, abs(value)) if self.digits is None else f"{value:,.{self.digits}f}"
+        return _Cell("" if pd.isna(value) else text, "", True)
 
     def _cells(self, term: Term | None, is_weak: bool) -> tuple[_Cell, _Cell]:
         if term is None or pd.isna(term.coef):
