@@ -8,7 +8,7 @@ import pytest
 from helpers import ROOT
 from typer.testing import CliRunner
 
-from augmented_dml import audit, cli, did, estimate, load, table
+from augmented_dml import audit, cli, did, estimate, load, reestimate, table
 from augmented_dml.errors import DeclinedError, InputError
 
 LINEAR = {"model_y": "linear", "model_t": "linear"}
@@ -49,6 +49,9 @@ RESULTS = {
     "instruments": lambda: run(treatment="dose", instruments=["z", "z2"]),
     "fixed effects": lambda: run(treatment="dose", fixed_effects="unit"),
     "slope": lambda: run(treatment="dose", estimand="slope"),
+    "intervals": lambda: run(DATA.assign(part=pd.cut(DATA.z2, [-9, 0, 9])), by="part"),
+    "dates": lambda: run(DATA.assign(day=DATA.day.dt.date), by="day"),
+    "periods": lambda: run(DATA.assign(day=DATA.day.dt.to_period("Q")), by="day"),
     "lift": lambda: run(treatment="arm").lift(),
     "curve": lambda: run(treatment="dose").curve([5, 6, 99]),
     "groups": lambda: run().targeting().groups(),
@@ -114,6 +117,7 @@ def test_the_file_records_how_it_was_made(tmp_path):
     wanted = {"treatment": "t", "folds": "given", "drop_missing": True}
     assert wanted.items() <= content["options"].items()
     assert content["versions"]["numpy"] == np.__version__
+    assert {reestimate(fit).origin["call"] for fit in (run(), staggered())} == {"reestimate"}
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from augmented_dml._estimate.result import Estimate
 from augmented_dml._fits import ECONML, ancestors
@@ -40,7 +41,7 @@ def table(
     labels : dict, optional
         What to call terms and outcomes. Terms of different fits with one label share a row.
     rows : dict, optional
-        Rows to add: from each one's name to a list with a value for each column, or to one for all.
+        Rows to add, by name. Each is one value for all, a list, or a dict by the columns' titles.
     baseline_mean : bool
         Whether to add the baseline's mean outcome, for the results of :func:`estimate` with one.
     digits : int, optional
@@ -75,8 +76,12 @@ def table(
     order = _chosen(columns, terms, names)
     for title, column in columns.items():
         own = [term for name in order for term in column.terms if term.name == name]
+        if not own:
+            found = ", ".join(repr(term.name) for term in column.terms[:10])
+            raise InputError(f"{title} has none of those terms, but {found}. Add or label one.")
         columns[title] = column if terms is None else replace(column, terms=own)
-    return Table(_with_rows(columns, rows or {}), digits, bool(stars), order)
+    added = [*map(str, rows or {})]
+    return Table(_with_rows(columns, rows or {}), digits, bool(stars), order, added)
 
 
 def _with_means(columns: list[Column], fit: Any) -> list[Column]:
@@ -117,14 +122,18 @@ def _cell(value: Any) -> str | float:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, Real):
-        return int(value) if isinstance(value, Integral) else float(value)
+        return str(value) if isinstance(value, Integral) else float(value)
     return "" if value is None else str(value)
 
 
 def _with_rows(columns: dict[str, Column], rows: Mapping[str, Any]) -> dict[str, Column]:
     for name, given in rows.items():
-        values = listed(given) or [None]
-        if isinstance(given, Mapping) or len(values) not in (1, len(columns)):
+        is_titled = isinstance(given, Mapping | pd.Series)
+        if is_titled and {*map(str, given.keys())} - {*columns}:
+            raise InputError(f"The keys of the row {name!r} must be among {[*columns]}.")
+        titled = {str(title): value for title, value in given.items()} if is_titled else {}
+        values = [*map(titled.get, columns)] if is_titled else listed(given) or [None]
+        if len(values) not in (1, len(columns)):
             raise InputError(
                 f"The row {name!r} needs one value, or a list with one for each of the "
                 f"{len(columns)} columns."

@@ -10,6 +10,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +84,12 @@ def _parts(value: Any) -> tuple[str, dict[str, Any]] | None:
             return "array", {"items": value.tolist()}
         case pd.Timestamp():
             return "time", {"text": value.isoformat(), "unit": value.unit, "zone": value.tz}
+        case date() if type(value) is date:
+            return "date", {"text": value.isoformat()}
+        case pd.Period():
+            return "period", {"start": value.start_time, "step": value.freqstr}
+        case pd.Interval():
+            return "interval", {"left": value.left, "right": value.right, "closed": value.closed}
         case pd.Index():
             levels = [[*value.get_level_values(j)] for j in range(value.nlevels)]
             return "index", {"levels": levels, "names": [*value.names]}
@@ -144,6 +151,9 @@ _BUILDERS: dict[str, Any] = {
     "dict": lambda names, items: dict(zip(names, items, strict=True)),
     "array": lambda items: np.array(items),
     "time": _time,
+    "date": lambda text: date.fromisoformat(text),
+    "period": lambda start, step: pd.Period(start, step),
+    "interval": pd.Interval,
     "index": _index,
     "frame": _frame,
     "effects": _effects,

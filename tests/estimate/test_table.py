@@ -128,16 +128,36 @@ def test_least_squares_beside_ours():
     for text in (f"{ols.rsquared:.3f}", f"{ours.means.coef[0]:.2f}", "statsmodels OLS", " 60"):
         assert text in str(journal)
     assert repr(float(ols.rsquared)) in journal.to_csv()
-    assert "Training" in table([ols, ours], terms="x", labels={"x": "Training"}).to_html()
+    assert "Training" in table([ols, ours], terms="t", labels={"t": "Training"}).to_html()
+
+
+def test_other_models_of_statsmodels():
+    data, ours = paper()
+    fits = {
+        "mixed": smf.mixedlm("y ~ t", data, groups=data.g).fit(),
+        "robust": smf.rlm("y ~ t", data).fit(),
+        "weighted": smf.wls("y ~ t", data, weights=1 + data.g).fit(),
+    }
+    journal = table(fits, rows={"Year": pd.Series({"weighted": 2020, "mixed": 2019})})
+    assert {*journal.to_frame().term} == {"Intercept", "t"}
+    assert [c.details["Weighted"] for c in journal.columns.values()] == ["", "", "yes"]
+    assert journal.to_csv().splitlines()[-1] == ",Year,2019,,2020"
+    with pytest.raises(InputError, match="none of those terms"):
+        table([ours, smf.ols("y ~ C(t)", data).fit()], terms="t")
 
 
 def test_pyfixest():
     data, _ = paper()
-    fit = pytest.importorskip("pyfixest").feols("y ~ t + x | g", data, vcov={"CRV1": "g"})
+    data["h"] = data.index % 8
+    fit = pytest.importorskip("pyfixest").feols("y ~ t + x | g", data, vcov={"CRV1": "g+h"})
     journal = table([fit])
     np.testing.assert_allclose(journal.to_frame()[["coef", "se"]], np.c_[fit.coef(), fit.se()])
     details = journal.columns["(1)"].details
-    assert [details[k] for k in ("Fixed effects", "Clusters", "Observations")] == ["g", 60, 300]
+    assert [details[k] for k in ("Fixed effects", "Clusters", "Observations")] == [
+        "g",
+        "60 by 8",
+        300,
+    ]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from augmented_dml._estimate.result import Estimate
 from augmented_dml._learning.foreign.estimators import Estimator, RandomState
 from augmented_dml._learning.foreign.learners import Pool
 from augmented_dml._learning.foreign.named import LearnerName
+from augmented_dml._origin import origin
 from augmented_dml._tables.options import Controls, Names
 
 
@@ -174,4 +175,5 @@ def reestimate(
         Which of the audit's ``effects``, where there are several.
     """
     request = Request.of(subject, arguments, challenger, random_state, n_jobs)
-    return challenger_estimate(request, effect)
+    options = {"effect": effect, "challenger": challenger}
+    return challenger_estimate(request, effect)._from(origin("reestimate", options, request.seed))

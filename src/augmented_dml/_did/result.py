@@ -72,6 +72,10 @@ class DiD(Result):
         plan: Plan = self._live("_plan", need)
         return plan
 
+    def _from(self, origin: dict[str, Any]) -> "DiD":
+        """The same, but made by another call."""
+        return replace(self, _account=replace(self._account, origin=origin))
+
     def _state(self) -> dict[str, Any]:
         pools = [(members.astype(int), equally) for members, equally in self._pools]
         within = None if self._within is None else self._within.to_numpy()

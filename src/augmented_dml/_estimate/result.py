@@ -45,6 +45,10 @@ class Estimate(Result):
         self._fits, self._labels = fits, fits.subject.labels
         super().__init__(fits.effects, self._labels.index, words.text(fits), fits.ratios)
 
+    def _from(self, origin: dict[str, Any]) -> "Estimate":
+        """The same, but made by another call."""
+        return Estimate(replace(self._fits, subject=replace(self._fits.subject, origin=origin)))
+
     def _rows(self, asked: str) -> Fits:
         fits: Fits = self._live("_fits", asked)
         return fits

@@ -26,7 +26,6 @@ def _scale(column: Column) -> str:
 def draw_coefficients(columns: Mapping[str, Column], ax: Axes | None = None) -> Axes:
     """Each outcome on its own axis, of which the first is returned. They share out its place."""
     scales: dict[str, dict[str, Column]] = {}
-    columns = {title: column for title, column in columns.items() if column.terms}
     for title, column in columns.items():
         scales.setdefault(_scale(column), {})[title] = column
     sizes = [1 + sum(len(c.terms) for c in own.values()) for own in scales.values()]

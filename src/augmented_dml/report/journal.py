@@ -38,7 +38,9 @@ class Table:
     columns: Mapping[str, Column]
     digits: int | None = None
     stars: bool = True
+    # The terms in turn, and the lower rows that come last.
     order: Sequence[str] = ()
+    last: Sequence[str] = ()
 
     def to_frame(self) -> pd.DataFrame:
         """The unrounded numbers, with a row for each model and term."""
@@ -143,6 +145,7 @@ class Table:
     def _details(self) -> dict[str, list[str | float]]:
         of_each = [column.details for column in self.columns.values()]
         rows = {label: [each.get(label, "") for each in of_each] for d in of_each for label in d}
+        rows |= {label: rows.pop(label) for label in self.last}
         return {label: row for label, row in rows.items() if set(row) - {"", UNKNOWN}}
 
     @property
@@ -156,12 +159,18 @@ class Table:
             is_weak = [name in column.weak for column in self.columns.values()]
             coefs, errors = zip(*map(self._cells, terms, is_weak), strict=True)
             upper += [(name, [*coefs]), ("", [*errors])]
-        return upper, [(label, [*map(self._detail, own)]) for label, own in self._details.items()]
+        firsts = [column.terms[0].se for column in self.columns.values()]
+        return upper, [(k, [*map(self._detail, own, firsts)]) for k, own in self._details.items()]
 
-    def _detail(self, value: str | float) -> _Cell:
+    def _detail(self, value: str | float, se: float) -> _Cell:
+        """A number has three digits, or as many places as its column's first error."""
         if not isinstance(value, float):
             return _Cell(f"{value:,}" if isinstance(value, int) else value)
-        text = number(value, abs(value)) if self.digits is None else f"{value:,.{self.digits}f}"
+        text = (
+            number(value, min(abs(value), se))
+            if self.digits is None
+            else f"{value:,.{self.digits}f}"
+        )
         return _Cell("" if pd.isna(value) else text, "", True)
 
     def _cells(self, term: Term | None, is_weak: bool) -> tuple[_Cell, _Cell]:
