@@ -14,7 +14,7 @@ FITS = {
     "least squares, each row a cluster of six": LINEAR | {"cluster": "unit"},
     "the default": {},
     "the default, att": {"estimand": "att"},
-    "the default, ate": {"estimand": "ate"},
+    "the default, ate": {"estimand": "ate", "extrapolate": True},
 }
 
 
