@@ -26,7 +26,7 @@ from augmented_dml._learning.smoother import Smoother
 from augmented_dml._learning.surface import Surface
 
 # A dose is supported if this share of the rows could have had it, and so many had one near it.
-SUPPORTED, NEAR = 0.8, 5
+_SUPPORTED, _NEAR = 0.8, 5
 # The penalties that the representer's features may get, over the number of rows.
 _PENALTIES = np.geomspace(1e-4, 10, 11)
 # A slope whose error is so many times the least possible gets a note.
@@ -52,6 +52,18 @@ class _Correction:
         """That of the residuals, as far as it fits them not."""
         left = residual[:, None] - self.smoother(residual[:, None])
         return self.pull * self.smoother.left_out(left, data)
+
+
+class Support(NamedTuple):
+    """By dose and segment: the share that could have had it, and whether enough had one near."""
+
+    share: Array
+    is_seen: np.ndarray
+
+    @property
+    def is_enough(self) -> np.ndarray:
+        """Marks the doses that are supported."""
+        return (self.share >= _SUPPORTED) & self.is_seen
 
 
 class _Answer(NamedTuple):
@@ -187,8 +199,8 @@ class DoseFit:
             )
         return notes
 
-    def support(self, doses: Array) -> tuple[Array, Array]:
-        """The share of rows that could have had each dose, and how many had one near it."""
+    def support(self, doses: Array) -> Support:
+        """What the data have to show for each dose."""
         t, inside = self.dose.t, self._weights > 0
         shares, near, is_mass = [], [], np.isin(t, self.dose.curves.masses)
         for dose in doses:
@@ -197,14 +209,15 @@ class DoseFit:
             is_among = own[t <= dose].any(axis=0) & own[t >= dose].any(axis=0)
             shares.append(self.dose.supports(dose) @ self._shares * is_among)
             near.append(own[np.abs(t - dose) <= 2 * self.dose.step].sum(axis=0) * is_among)
-        return np.array(shares), np.array(near)
+        return Support(np.array(shares), np.array(near) >= _NEAR)
 
     def curve(self, doses: Array) -> Effects:
         """The mean outcome at each dose in each segment (Kennedy, Ma, McHugh and Small, 2017).
 
         The weighted residuals are smoothed by a spline, whose knots grow in number with the rows.
         """
-        return self._effects(self._curve(doses, surface) for surface in self.surfaces)[0]
+        seen = doses.clip(self.dose.t.min(), self.dose.t.max())
+        return self._effects(self._curve(seen, surface) for surface in self.surfaces)[0]
 
     def _curve(self, doses: Array, surface: Surface) -> _Answer:
         data, shares, t, corrections = self.data, self._shares, self.dose.t, []

@@ -102,11 +102,14 @@ class Targets:
         target = arms.h[arm] - arms.h[0] + arms.residual(data) / v
         return target, w * v**2 * (data.arms[arm] + data.arms[0])
 
+    @cached_property
+    def _targets(self) -> list[tuple[Array, Array]]:
+        return [*map(self._target, range(1, len(self.data.arms)))]
+
     def _fitted(self, rows: Indices) -> list[EffectModel]:
         inputs, h, models = self.inputs(self.x), self._arms.h, []
         count = self.layout.encoded(self.x[:1])[0].shape[1]
-        for arm in range(1, len(self.data.arms)):
-            target, w = self._target(arm)
+        for arm, (target, w) in enumerate(self._targets, 1):
             own = rows[w[rows] > 0]
             x, target, guess = inputs[own], target[own], (h[arm] - h[0])[own]
             plain = Noise(w / w[own].mean(), self.data.clusters)[own]

@@ -10,7 +10,7 @@ from augmented_dml._core.averages import beside, scatter
 from augmented_dml._core.data import Array
 from augmented_dml._core.effects import Effects
 from augmented_dml._core.variance import one_by_one
-from augmented_dml._estimands.doses import NEAR, SUPPORTED, DoseFit
+from augmented_dml._estimands.doses import DoseFit
 from augmented_dml._estimate.derived import not_positive, relative, retold
 from augmented_dml._estimate.fits import Fits
 from augmented_dml._estimate.labels import Labels
@@ -83,22 +83,21 @@ def curve(fits: list[DoseFit], at: Any, labels: Labels, text: Text) -> Curve:
     levels = np.unique(first.dose.t)
     nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, doses)]
     doses = np.where(nearest == doses.astype(np.float32), nearest, doses)
-    shares, near = (part.ravel() for part in first.support(doses))
+    support = first.support(doses)
+    shares, are_seen, is_kept = (part.ravel() for part in (*support, support.is_enough))
     reasons = [
         f"{row} is withheld: "
         + (
             f"only {int(100 * share)}% of the rows could have had it."
-            if count >= NEAR
+            if is_seen
             else "it lies outside the doses seen, or too few rows had one near it."
         )
-        for row, share, count in zip(own.rows, shares, near, strict=True)
-        if share < SUPPORTED or count < NEAR
+        for row, share, is_seen, kept in zip(own.rows, shares, are_seen, is_kept, strict=True)
+        if not kept
     ]
     if len(reasons) == len(shares):
         raise DeclinedError(f"No dose has support. {' '.join(reasons[:3])}")
-    is_kept = np.tile((shares >= SUPPORTED) & (near >= NEAR), len(fits))
-    seen = doses.clip(first.dose.t.min(), first.dose.t.max())
-    effects = Effects.stack([fit.curve(seen) for fit in fits])
+    effects = Effects.stack([fit.curve(doses) for fit in fits])
     outcomes = joined([*map(str, labels.outcomes)])
     words = retold(
         text,
@@ -111,7 +110,7 @@ def curve(fits: list[DoseFit], at: Any, labels: Labels, text: Text) -> Curve:
     details: dict[str, str | int] = {**words.details, "Score": "AIPW", "Splits": 1}
     words = replace(words, details=details, models=[models_note(*first.models)])
     words = replace(words, notes=[*text.notes, *reasons], null=None, quantity="mean of")
-    return Curve(effects.withheld(is_kept), own, words)
+    return Curve(effects.withheld(np.tile(is_kept, len(fits))), own, words)
 
 
 def at_the_means(fits: Fits) -> Effects:

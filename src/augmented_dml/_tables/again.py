@@ -14,6 +14,7 @@ from augmented_dml._tables.limits import check_size
 from augmented_dml._tables.names import plain_name
 from augmented_dml._tables.options import Reading, plain_code
 from augmented_dml.errors import InputError
+from augmented_dml.report.text import time_text
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class NewRows:
         origin = self.memory.origins.get(plain_name(name)) if self.memory else None
         if origin is None:
             return f"{value:,.10g}"
-        return str(pd.Timestamp(origin + value, unit="D").round("s")).removesuffix(" 00:00:00")
+        return time_text(pd.Timestamp(origin + value, unit="D").round("s"))
 
     def read(self, data: Any, controls: list[Control]) -> tuple[Array, pd.Index]:
         """A column for each of the fit's controls, with NaN for gaps; and the rows' labels."""

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import norm
 
 from augmented_dml._core.data import Array, Data, Indices
-from augmented_dml._estimands.doses import NEAR, SUPPORTED, DoseFit
+from augmented_dml._estimands.doses import DoseFit
 from augmented_dml._learning.dose import DoseModel
 from augmented_dml._learning.foreign.doses import HeldOut
 from augmented_dml._learning.foreign.folds import Folds
@@ -236,17 +236,15 @@ class ResponseCurve(ResidualLearner):
         dose = DoseModel(data, Searcher(data, self._seed, self.n_jobs), known=self.m_hat_)
         surface = partial(Surface, dose=dose, predictions=self._outcomes)
         fit = DoseFit(data, dose, surface, ("", ""), [])
-        found, (support, near) = (
-            fit.curve(doses.clip(self._t.min(), self._t.max())),
-            fit.support(doses),
-        )
-        estimate, se = (values.reshape(near.shape) for values in (found.theta, found.se))
+        found, support = fit.curve(doses), fit.support(doses)
+        shape = support.share.shape
+        estimate, se = (values.reshape(shape) for values in (found.theta, found.se))
         columns: dict[str, np.ndarray] = {
-            "t": np.broadcast_to(doses[:, None], near.shape),
-            "estimate": np.where(support > 0, estimate, np.nan),
-            "se": np.where(near < NEAR, np.nan, se),
-            "support": support,
-            "supported": (support >= SUPPORTED) & (near >= NEAR),
+            "t": np.broadcast_to(doses[:, None], shape),
+            "estimate": np.where(support.share > 0, estimate, np.nan),
+            "se": np.where(support.is_seen, se, np.nan),
+            "support": support.share,
+            "supported": support.is_enough,
         }
         return pd.DataFrame({name: values.T.ravel() for name, values in columns.items()})
 
