@@ -312,9 +312,11 @@ class Table(Header):
             is_period = isinstance(column.dtype, pd.PeriodDtype)
             column = column.dt.to_timestamp() if is_period else pd.Series(np.asarray(column))
         column = column.infer_objects()
-        if column.dtype.kind in "mM":
+        if column.dtype.kind == "M":
             codes = pd.to_datetime(self._absent(name), errors="coerce", format="ISO8601")
-            return self._dated(name, *dates.days(column.mask(column.isin(codes))))
+            column = column.mask(column.isin(codes))
+        if column.dtype.kind in "mM":
+            return self._dated(name, *dates.days(column))
         if (flags := self._flags(name)) is not None:
             return flags
         if pd.api.types.is_numeric_dtype(column):
