@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from helpers import OLS, near
 from sklearn.dummy import DummyRegressor
+from sklearn.tree import DecisionTreeRegressor
 from typer.testing import CliRunner
 
 from augmented_dml import audit, cli, estimate, table
@@ -229,3 +230,11 @@ def test_the_command(result, tmp_path):
     arguments = ["estimate", str(tmp_path / "market.parquet"), *words.split()]
     output = CliRunner().invoke(cli.app, arguments).output
     assert str(result.curve([-1, 1])) in output
+
+
+@pytest.mark.parametrize("model", ["linear", DecisionTreeRegressor(min_samples_leaf=30)], ids=str)
+def test_a_named_model_finds_a_jump_between_doses(model):
+    data, doses = market(3000), np.array([0.3, 0.7])
+    jumping = data.assign(y=data.y + 3 * (data.t > 0.5))
+    curve = run(jumping, model_y=model, model_t=polynomial(2), splits=1).curve(doses)
+    assert near(curve.coef, curve.se, truth(doses) + 3 * (doses > 0.5), max_se=0.15)

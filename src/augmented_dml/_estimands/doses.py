@@ -104,10 +104,9 @@ class DoseFit:
 
     @cached_property
     def surfaces(self) -> list[Surface]:
-        """Each with its model of the dose: from all rows, and then from each half of any search."""
+        """Each with its model of the dose: from all rows, and then from each half of them."""
         whole = self.surface_of(self.data)
-        halves = (replace(whole, dose=self.dose.from_half(j), sample=j) for j in (1, 2))
-        return [whole, *(half for half in halves if half.is_searched or half.dose is not self.dose)]
+        return [whole, *(replace(whole, dose=self.dose.from_half(j), sample=j) for j in (1, 2))]
 
     @cached_property
     def _weights(self) -> Array:

@@ -11,7 +11,7 @@ from augmented_dml._learning.blocks import SHARES
 from augmented_dml._learning.design import Design
 from augmented_dml._learning.dose import Curves, DoseModel
 from augmented_dml._learning.features import Features
-from augmented_dml._learning.learn import Searcher, Task
+from augmented_dml._learning.learn import Task
 from augmented_dml._learning.smoother import Smoother
 from augmented_dml._learning.tuned import Tuned
 
@@ -25,9 +25,10 @@ _DOSES, _ROWS = 40, 1000
 class Surface:
     """One ridge regression on the outcome's features, a spline of the dose, and its features.
 
-    The first come from a search, unless there are ``free`` ones, which have no penalty, or another
-    learner's ``predictions``. Those supply only how rows differ at a dose, so that the noise in
-    the mean curve is all the regression's. A ``sample`` of 1 or 2 searches half the rows.
+    The first come from a search. It looks at the dose alone if there are ``free`` features, which
+    have no penalty, or another learner's ``predictions``. Those supply only how rows differ at a
+    dose, so that the noise in the mean curve is all the regression's. A ``sample`` of 1 or 2
+    searches half the rows.
     """
 
     data: Data
@@ -37,24 +38,26 @@ class Surface:
     sample: int = 0
 
     @property
-    def is_searched(self) -> bool:
-        """Whether a search finds the outcome's features."""
+    def _is_searched(self) -> bool:
+        """Whether a search finds the outcome's features of the controls."""
         return self.free is None and self.predictions is None
 
     @cached_property
-    def _searcher(self) -> Searcher:
-        own = self.dose.searcher
-        return replace(own, data=replace(self.data, x=np.hstack([self.data.t, own.x]), layout=None))
+    def _searched(self) -> Array:
+        """The controls that a search looks at beside the dose, in which it may find a jump."""
+        return self.dose.searcher.x[:, : None if self._is_searched else 0]
 
     @cached_property
     def _found(self) -> Features:
-        tasks = [Task(self.data.y, self.sample)]
-        return self._searcher.find(tasks)[0] if self.is_searched else Features.none()
+        data = replace(self.data, x=np.hstack([self.data.t, self._searched]), layout=None)
+        given = None if self.free is None else self.free(self.dose.t, slice(None))
+        task = Task(self._target, self.sample, given)
+        return replace(self.dose.searcher, data=data).find([task])[0]
 
     @cached_property
     def _confounders(self) -> Features:
         """A confounder may barely show in the dose. So a search for its model looks at Y too."""
-        if self.is_searched or not self.dose.is_searched:
+        if self._is_searched or not self.dose.is_searched:
             return Features.none()
         return self.dose.searcher.find([Task(self._target, self.sample, self.data.t)])[0]
 
@@ -102,7 +105,7 @@ class Surface:
         return [
             *blocks,
             *self._confounders.parts(x),
-            *self._found.parts(np.hstack([line[:, -1:], x])),
+            *self._found.parts(np.hstack([line[:, -1:], self._searched[rows]])),
         ]
 
     @cached_property
