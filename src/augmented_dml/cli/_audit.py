@@ -20,6 +20,7 @@ class FailOn(str, Enum):
     inconclusive = "inconclusive"
 
 
+@o.reads_a_table
 def audit(
     context: typer.Context,
     file: o.File,
@@ -42,18 +43,6 @@ def audit(
     l_hat: Annotated[str | None, o.option("Your out-of-fold predictions of the outcome.")] = None,
     g_hat: Annotated[str | None, o.option("Your predictions of g, for the IV-type score.")] = None,
     fold: Annotated[str | None, o.option("The test fold of each of your predictions.")] = None,
-    categorical: o.Categorical = None,
-    drop_missing: o.DropMissing = False,
-    fill_missing: o.FillMissing = False,
-    missing: o.Missing = None,
-    yes: o.Yes = None,
-    units: o.Units = None,
-    decimal: o.Decimal = None,
-    thousands: o.Thousands = None,
-    date_order: o.DateOrder = None,
-    latest_year: o.LatestYear = None,
-    encoding: o.Encoding = "utf-8",
-    sheet: o.Sheet = None,
     tolerance: Annotated[float, o.option("The smallest move that counts, in SEs.", "X")] = 0.5,
     seed: o.Seed = 0,
     jobs: o.Jobs = None,

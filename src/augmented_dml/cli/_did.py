@@ -9,6 +9,7 @@ from augmented_dml.cli import _options as o
 from augmented_dml.errors import InputError
 
 
+@o.reads_a_table
 def did(
     context: typer.Context,
     file: o.File,
@@ -36,18 +37,6 @@ def did(
     extrapolate: o.Extrapolate = False,
     model_y: o.ModelY = "auto",
     model_t: o.ModelT = "auto",
-    categorical: o.Categorical = None,
-    drop_missing: o.DropMissing = False,
-    fill_missing: o.FillMissing = False,
-    missing: o.Missing = None,
-    yes: o.Yes = None,
-    units: o.Units = None,
-    decimal: o.Decimal = None,
-    thousands: o.Thousands = None,
-    date_order: o.DateOrder = None,
-    latest_year: o.LatestYear = None,
-    encoding: o.Encoding = "utf-8",
-    sheet: o.Sheet = None,
     seed: o.Seed = 0,
     jobs: o.Jobs = None,
     latex: o.Latex = None,

@@ -24,6 +24,7 @@ class Show(str, Enum):
     elasticity = "elasticity"
 
 
+@o.reads_a_table
 def estimate(
     context: typer.Context,
     file: o.File,
@@ -59,18 +60,6 @@ def estimate(
     ] = None,
     folds: Annotated[int | None, o.option("Cross-fit, on so many folds.", "N")] = None,
     splits: Annotated[int | None, o.option("Cross-fit, on so many splits.", "N")] = None,
-    categorical: o.Categorical = None,
-    drop_missing: o.DropMissing = False,
-    fill_missing: o.FillMissing = False,
-    missing: o.Missing = None,
-    yes: o.Yes = None,
-    units: o.Units = None,
-    decimal: o.Decimal = None,
-    thousands: o.Thousands = None,
-    date_order: o.DateOrder = None,
-    latest_year: o.LatestYear = None,
-    encoding: o.Encoding = "utf-8",
-    sheet: o.Sheet = None,
     seed: o.Seed = 0,
     jobs: o.Jobs = None,
     latex: o.Latex = None,

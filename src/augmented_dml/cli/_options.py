@@ -2,8 +2,11 @@
 
 import os
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -45,9 +48,6 @@ Controls = Annotated[
 AllControls = Annotated[bool, typer.Option("--all-controls", help="Take all other columns.")]
 NoControls = Annotated[bool, typer.Option("--no-controls", help="Take none.")]
 NoClusters = Annotated[bool, typer.Option("--no-clusters", help="Not even on a fixed effect.")]
-FillMissing = Annotated[
-    bool, typer.Option("--fill-missing", help="Keep rows with a missing control, and mark them.")
-]
 Cluster = Annotated[list[str] | None, option("Cluster labels; twice for two ways.")]
 Weights = Annotated[str | None, option("Sampling weights.")]
 Extrapolate = Annotated[
@@ -66,40 +66,59 @@ FixedEffects = Annotated[
     list[str] | None,
     option("Such as the unit and the period; the largest is the cluster.", "COLUMN..."),
 ]
-Categorical = Annotated[
-    list[str] | None, option("Numeric controls that are categories.", "COLUMN...")
-]
-DropMissing = Annotated[bool, typer.Option("--drop-missing", help="Drop incomplete rows.")]
-Missing = Annotated[
-    list[str] | None, option("What means a missing value; 'none' for nothing.", "[COLUMN=]CODE")
-]
-Yes = Annotated[
-    list[str] | None, option("A label that counts as 1, of a column with two.", "LABEL")
-]
-Units = Annotated[list[str] | None, option("Columns of numbers with a unit.", "COLUMN...")]
-Thousands = Annotated[str | None, option("The mark between thousands.", "MARK")]
-DateOrder = Annotated[str | None, option("dmy, mdy or ymd.", "ORDER")]
-LatestYear = Annotated[int | None, option("The last year that two digits can mean.", "YEAR")]
-Sheet = Annotated[str | None, option("The sheet of a workbook.", "NAME")]
-Decimal = Annotated[str | None, option("The decimal mark: '.' or ','.", "MARK")]
-Encoding = Annotated[str, option("The encoding of a text file.", "NAME")]
 Seed = Annotated[int, option("Seeds the folds and the learners.", "N")]
 Jobs = Annotated[int | None, option("How many fits run at once.", "N")]
 
-_OF_THE_TABLE = (
-    *("outcome", "treatment", "controls", "cluster", "weights", "fixed_effects", "instruments"),
-    *(
-        "categorical",
-        "drop_missing",
-        "fill_missing",
-        "missing",
-        "yes",
-        "units",
-        "decimal",
-        "thousands",
-    ),
-    *("date_order", "latest_year", "encoding", "sheet"),
-)
+
+@dataclass
+class _Reading:
+    """The options with which every command of a table ends."""
+
+    categorical: Annotated[
+        list[str] | None, option("Numeric controls that are categories.", "COLUMN...")
+    ] = None
+    drop_missing: Annotated[bool, typer.Option("--drop-missing", help="Drop incomplete rows.")] = (
+        False
+    )
+    fill_missing: Annotated[
+        bool,
+        typer.Option("--fill-missing", help="Keep rows with a missing control, and mark them."),
+    ] = False
+    missing: Annotated[
+        list[str] | None, option("What means a missing value; 'none' for nothing.", "[COLUMN=]CODE")
+    ] = None
+    yes: Annotated[
+        list[str] | None, option("A label that counts as 1, of a column with two.", "LABEL")
+    ] = None
+    units: Annotated[list[str] | None, option("Columns of numbers with a unit.", "COLUMN...")] = (
+        None
+    )
+    decimal: Annotated[str | None, option("The decimal mark: '.' or ','.", "MARK")] = None
+    thousands: Annotated[str | None, option("The mark between thousands.", "MARK")] = None
+    date_order: Annotated[str | None, option("dmy, mdy or ymd.", "ORDER")] = None
+    latest_year: Annotated[
+        int | None, option("The last year that two digits can mean.", "YEAR")
+    ] = None
+    encoding: Annotated[str, option("The encoding of a text file.", "NAME")] = "utf-8"
+    sheet: Annotated[str | None, option("The sheet of a workbook.", "NAME")] = None
+
+
+_READING = signature(_Reading).parameters
+
+
+def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options for reading, which the command gets from :func:`table_arguments`."""
+    own = signature(command).parameters
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        command(**{name: given[name] for name in own})
+
+    vars(run)["__signature__"] = Signature([*own.values(), *_READING.values()])
+    return run
+
+
+_ROLES = "outcome", "treatment", "controls", "cluster", "weights", "fixed_effects", "instruments"
 _FLAGS: tuple[tuple[str, str, Any], ...] = (
     ("all_controls", "controls", ...),
     ("no_controls", "controls", ()),
@@ -109,7 +128,7 @@ _FLAGS: tuple[tuple[str, str, Any], ...] = (
 
 def table_arguments(context: typer.Context) -> dict[str, Any]:
     """The options that say what the table holds, and the seed, under their names in Python."""
-    given = {name: context.params.get(name) for name in _OF_THE_TABLE}
+    given = {name: context.params.get(name) for name in (*_ROLES, *_READING)}
     arguments = {k: list(v) if isinstance(v, tuple) else v for k, v in given.items() if v}
     for flag, name, value in _FLAGS:
         if context.params[flag]:
