@@ -423,3 +423,16 @@ def test_units_that_move_between_clusters_keep_their_effects(form):
         )
     result = estimate(hidden, **options)
     assert result.coef["t"] == pytest.approx(named.coef["t"], abs=0.3 * named.se["t"])
+
+
+@pytest.mark.parametrize("role", ["y", "t"])
+def test_a_linear_dependence_is_refused_only_if_all_units_have_it(role):
+    rng, (unit, period) = np.random.default_rng(0), divmod(np.arange(6000), 6)
+    x, y, t = rng.normal(size=(3, 6000))
+    data = pd.DataFrame({"x": x, "y": y + t, "t": t, "group": unit, "period": period})
+    line = 2 * x + np.sin(unit) + period**2
+    options = TWO_WAY | {"model_y": "linear", "model_t": "linear", "splits": None}
+    with pytest.raises(InputError, match="linear function of 'x', the fixed effects of group"):
+        estimate(data.assign(**{role: line}), **options)
+    nearly = data.assign(**{role: line + (unit < 5) * data[role]})
+    assert np.isfinite(estimate(nearly, **options).se).all()

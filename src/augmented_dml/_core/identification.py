@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from augmented_dml._core.data import Array, Data, take
+from augmented_dml._core.data import Array, Data, Indices, take
 from augmented_dml._core.linalg import CONSTANT_TOLERANCE, orthonormal_span
 from augmented_dml.errors import InputError
 
@@ -90,8 +90,8 @@ def check_outcome(data: Data) -> None:
     if complete.sum() < MIN_ROWS:
         return
     data = data if complete.all() else take(data, np.flatnonzero(complete))
-    varies = data.within(data.y).var() > MIN_VARIATION * data.y.var()
-    if varies and (terms := _linear_terms(data, data.y[:, None])):
+    terms = _linear_terms(data, data.y[:, None])
+    if terms and data.within(data.y).var() > MIN_VARIATION * data.y.var():
         raise InputError(
             f"The controls determine the outcome: it is a linear function of {terms}. Leave out "
             "whatever was computed from it."
@@ -100,22 +100,37 @@ def check_outcome(data: Data) -> None:
 
 def _linear_terms(data: Data, target: Array) -> str:
     """The controls and fixed effects of which some column is a linear function, if any is."""
-    x, levels = data.x, {} if data.layout is None else data.layout.levels
-    width = x.shape[1] + sum(map(len, levels.values()))
+    levels = {} if data.layout is None else data.layout.levels
+    width = data.x.shape[1] + sum(map(len, levels.values()))
     # With nearly as many controls as rows, anything is linear in them.
     if 2 * width + MIN_ROWS > len(target) or width > SCREENING_ROWS // 2:
         return ""
-    names = [*map(data.control_name, range(x.shape[1]))]
-    x, names = (x, names) if data.layout is None else data.layout.encoded(x)
-    complete = np.isfinite(x).all(axis=0)
-    target, x = data.within(target), data.within(x[:, complete])
-    some = np.random.default_rng(0).integers(len(target), size=SCREENING_ROWS)
-    if _linear_in(target[some], x[some]) is None or (used := _linear_in(target, x)) is None:
+    some = _screening_rows(data)
+    if _linear_names(take(data, some), target[some]) is None:
         return ""
-    shown = [repr(names[j]) for j in np.flatnonzero(complete)[used]]
+    if (shown := _linear_names(data, target)) is None:
+        return ""
     if len(shown) > NAMES_SHOWN:
         shown[NAMES_SHOWN:] = [f"{len(shown) - NAMES_SHOWN} more"]
     return ", ".join(shown + [f"the fixed effects of {name}" for name in data.fixed_effects])
+
+
+def _screening_rows(data: Data) -> Indices:
+    """What is linear on all rows is so on any. A row says nothing without others of its unit."""
+    if data.absorbed is None:
+        return np.random.default_rng(0).integers(len(data.y), size=SCREENING_ROWS)
+    units = data.absorbed.groups
+    last = np.searchsorted(np.bincount(units).cumsum(), 2 * SCREENING_ROWS)
+    return np.flatnonzero(units <= last)
+
+
+def _linear_names(data: Data, target: Array) -> list[str] | None:
+    """:func:`_linear_in` for the complete controls, by name and beside any fixed effects."""
+    names = [*map(data.control_name, range(data.x.shape[1]))]
+    x, names = (data.x, names) if data.layout is None else data.layout.encoded(data.x)
+    complete = np.isfinite(x).all(axis=0)
+    used = _linear_in(data.within(target), data.within(x[:, complete]))
+    return None if used is None else [repr(names[j]) for j in np.flatnonzero(complete)[used]]
 
 
 def check_treatment_model(data: Data, m_hat: Array) -> None:

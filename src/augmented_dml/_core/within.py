@@ -61,7 +61,8 @@ class FixedEffects:
     def within(self, values: Array) -> Array:
         """W·values, for (n,) or (n, c). A column that the effects determine becomes exactly 0."""
         columns = np.asarray(values, dtype=float).reshape(len(values), -1)
-        centred = columns - columns[0]
+        # Sparse products copy any other order.
+        centred = np.subtract(columns, columns[0], order="C")
         spread, size = _norms(centred), np.sqrt(len(columns)) * np.abs(columns[0])
         means = self._means @ centred
         if self.others.shape[1]:

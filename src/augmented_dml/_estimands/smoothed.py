@@ -71,20 +71,17 @@ class SmoothedFit:
         found = iter(self.searcher.find(tasks))
         return [[next(found) for _ in targets] for _ in range(3)]
 
-    def smoother(self, sample: int = 0) -> Smoother:
+    def smoother(self, sample: int) -> tuple[Smoother, Predictions]:
         """On all rows, with the features from the whole search, 0, or from a half, 1 or 2."""
-        data = self.data
+        data, count = self.data, self.data.source.shape[1]
         free = np.hstack([data.t[:, :0], *(c for c in (data.basis, self.known) if c is not None)])
         features = [each.times(UNDERSMOOTHING) for each in self._found[sample]]
         rows = SideBySide(features, self.searcher.x, free - data.mean(free))
-        return Smoother(Design.of(rows, len(data.y), data.absorbed), data.w, 1 + free.shape[1])
-
-    def _predictions(self, smoother: Smoother) -> Predictions:
-        data, count = self.data, self.data.source.shape[1]
-        fitted = smoother(np.column_stack([data.y, data.source, data.phi_t]))
-        m_hat = fitted[:, 1 : count + 1]
-        z = data.interact(data.within(data.source - m_hat))
-        return Predictions(m_hat, fitted[:, 0], fitted[:, count + 1 :], z[:, :0], smoother(z))
+        design = Design.of(rows, len(data.y), data.absorbed)
+        targets = np.column_stack([data.y, data.source, data.phi_t])
+        smoother = Smoother(design, data.w, 1 + free.shape[1], target=targets)
+        of_y, m_hat, g_of_t = np.hsplit(design @ smoother.fitted, [1, count + 1])
+        return smoother, Predictions(m_hat, of_y[:, 0], g_of_t, m_hat[:, :0])
 
     @cached_property
     def _stages(self) -> tuple[Solution, Diagnosis | None, Array]:
@@ -95,15 +92,16 @@ class SmoothedFit:
         data = self.data
         # Smoothing spreads a lone treated row or cluster over the others, which would hide it.
         lost = solve(LEAST_SQUARES, data, self._on(self.searcher.x[:, :0])).lost
-        halves = tuple(self._predictions(self.smoother(half)) for half in (1, 2))
-        smoother = self.smoother()
-        predictions = replace(self._predictions(smoother), halves=halves, hat=smoother.span)
-        left = smoother.left_out(data.within(data.source - predictions.m_hat), data)
-        check_treatment_model(data, data.source - left)
+        halves = tuple(self.smoother(half)[1] for half in (1, 2))
+        smoother, predictions = self.smoother(0)
+        v = data.within(data.source - predictions.m_hat)
+        g_of_z = smoother(data.interact(v))
+        predictions = replace(predictions, g_of_z=g_of_z, halves=halves, hat=smoother.span)
         solution = solve(self.score, data, predictions)
         solution = replace(solution, lost=np.vstack([lost, solution.lost]))
-        of_y = smoother.left_out(solution.residual[:, None], data)
-        return solution, diagnose(self.score, data, predictions), np.hstack([of_y, left])
+        left = smoother.left_out(np.column_stack([solution.residual, v]), data)
+        check_treatment_model(data, data.source - left[:, 1:])
+        return solution, diagnose(self.score, data, predictions), left
 
     @property
     def solution(self) -> Solution:
@@ -149,11 +147,6 @@ class LeastSquaresFit(SmoothedFit):
     score = LEAST_SQUARES
     models = "linear", "linear"
 
-    def smoother(self, sample: int = 0) -> Smoother:
-        """The projection on the controls."""
-        x = self.searcher.x * NO_PENALTY
-        return Smoother(Design.of(x.__getitem__, len(x), self.data.absorbed), self.data.w)
-
     @cached_property
     def _solved(self) -> tuple[Solution, Diagnosis | None]:
         data, predictions = self.data, self._on(self.searcher.x)
@@ -161,7 +154,8 @@ class LeastSquaresFit(SmoothedFit):
 
     @cached_property
     def _stages(self) -> tuple[Solution, Diagnosis | None, Array]:
-        data, smoother = self.data, self.smoother()
+        data, x = self.data, self.searcher.x * NO_PENALTY
+        smoother = Smoother(Design.of(x.__getitem__, len(x), data.absorbed), data.w)
         targets = data.within(np.column_stack([self.solution.residual, data.source]))
         return *self._solved, smoother.left_out(targets - smoother(targets), data)
 

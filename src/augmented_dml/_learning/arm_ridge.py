@@ -30,7 +30,7 @@ class ArmRidge:
         self.data, self._features = data, features
         self.serves = np.hstack([np.ones((count, 1)), np.eye(count)[:, 1:], serves])
         self.table = Design(self._table, n)
-        self._raw = Design(self._seen, n)
+        self._raw = Design(self._seen, n, keep=False)
         self.seen = self._raw if data.blocks is None else _within(self._raw, data)
         self.smoother = Smoother(self.seen, data.w, free=count, target=self.within(data.y))
 
@@ -166,7 +166,7 @@ def _within(design: Design, data: Data) -> Design:
     for rows, chunk in design:
         own = np.unique(codes[rows])
         means[own, 1:] += shares[rows][:, own].T @ chunk[:, 1:]
-    return Design(partial(_less, design, means, codes), n)
+    return Design(partial(_less, design, means, codes), n, keep=False)
 
 
 def _less(design: Design, means: Array, codes: Indices, rows: Indices | slice) -> Array:

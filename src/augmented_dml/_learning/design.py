@@ -16,10 +16,13 @@ _CHUNK, _CHUNK_CELLS = 4000, 100_000
 
 
 class Design:
-    """The n rows of F, from a function that gives any of them."""
+    """The n rows of F, from a function that gives any of them.
 
-    def __init__(self, rows_of: Span, n: int) -> None:
-        self._rows_of, self.n = rows_of, n
+    It is not worth its memory to ``keep`` a table that is used once, or is cheaply made.
+    """
+
+    def __init__(self, rows_of: Span, n: int, *, keep: bool = True) -> None:
+        self._rows_of, self.n, self._keep = rows_of, n, keep
         self.width = rows_of(slice(1)).shape[1]
         step = max(_CHUNK, _CHUNK_CELLS // max(self.width, 1))
         self._chunks = [slice(start, start + step) for start in range(0, n, step)]
@@ -33,7 +36,8 @@ class Design:
 
     def forget(self) -> None:
         """Free any table that was kept."""
-        vars(self).pop("_table", None)
+        for name in ("_table", "_last"):
+            vars(self).pop(name, None)
 
     def __getstate__(self) -> dict[str, Any]:
         return {
@@ -49,7 +53,7 @@ class Design:
         return cls(partial(_with_constant, features, centre), n)
 
     def __getitem__(self, rows: Indices | slice) -> Array:
-        if self.n * self.width <= _KEPT_CELLS:
+        if self._keep and self.n * self.width <= _KEPT_CELLS:
             return self._table[rows]
         # Tables that are made from this one ask for the same chunk in turn.
         last = vars(self).get("_last")
@@ -70,13 +74,15 @@ class Design:
         return np.add.reduce([chunk.T @ values[rows] for rows, chunk in self])
 
     def gram(self, w: Array, y: Array | None) -> tuple[Array, Array]:
-        """F′WF, and F′Wy for any y."""
-        total, moments, root = np.zeros((self.width, self.width)), np.zeros(self.width), np.sqrt(w)
+        """F′WF, and F′Wy for any y, (n,) or (n, c)."""
+        total, root = np.zeros((self.width, self.width)), np.sqrt(w)
+        scaled = np.zeros(len(w)) if y is None else y.T * root
+        moments = np.zeros((*scaled.shape[:-1], self.width))
         for rows, chunk in self:
             weighted = chunk * root[rows, None]
             total += weighted.T @ weighted
-            moments += 0 if y is None else (y[rows] * root[rows]) @ weighted
-        return total, moments
+            moments += scaled[..., rows] @ weighted
+        return total, moments.T
 
 
 def _with_constant(features: Span, centre: Array | float, rows: Indices | slice) -> Array:

@@ -4,12 +4,13 @@ Effects usually vary far less than outcomes do. So the model starts as a line in
 in a few summaries of them, and a part that the search finds must pay a price to join it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
 
-from augmented_dml._core.data import Array, Indices
+from augmented_dml._core.data import Array
 from augmented_dml._core.variance import covariance
 from augmented_dml._learning.blocks import Block, Line
 from augmented_dml._learning.design import Design
@@ -75,17 +76,19 @@ class Summaries:
             w = data.w if task.among is None else data.w * task.among
             fit = Smoother(design, w, 1 + free.shape[1], target=task.target)
             coef = fit.fitted[1 + free.shape[1] :]
-            values = Design(SideBySide([features], searcher.x), len(w)) @ coef
+            values = _predicted(features, searcher.x, coef)
             parts.append((features, coef, values.min(), values.max()))
         return cls(searcher, parts)
 
     def __call__(self, matrix: Array) -> Array:
         x = self.searcher.standard(matrix)
-        own = (
-            (Design(SideBySide([f], x), len(x)) @ coef).clip(low, high)
-            for f, coef, low, high in self.parts
+        return np.column_stack(
+            [_predicted(f, x, coef).clip(low, high) for f, coef, low, high in self.parts]
         )
-        return np.column_stack([*own])
+
+
+def _predicted(features: Callable[[Array], Array], x: Array, coef: Array) -> Array:
+    return Design(lambda rows: features(x[rows]), len(x), keep=False) @ coef
 
 
 @dataclass(frozen=True)
@@ -126,7 +129,7 @@ class EffectModel:
             model.rewhiten()
         scales = np.append(1, model.scales)
         own = cls(count, found, model.blocks, scales)
-        design = Design(lambda some: own._table(inputs[some]) * scales, len(target))
+        design = Design(lambda some: own._table(inputs[some]) * scales, len(target), keep=False)
         return cls(
             count, found, model.blocks, scales * Smoother(design, noise.w, target=target).fitted
         )
@@ -155,10 +158,7 @@ class EffectModel:
         return np.column_stack([np.ones(len(table)), *(block(table) for block in self.blocks)])
 
     def __call__(self, inputs: Array) -> Array:
-        def table(rows: Indices | slice) -> Array:
-            return self._table(inputs[rows])
-
-        own = Design(table, len(inputs)) @ self.coef
+        own = _predicted(self._table, inputs, self.coef)
         return own if self.line is None else own + self.line[0] + inputs @ self.line[1:]
 
 

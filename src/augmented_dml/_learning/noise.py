@@ -47,7 +47,8 @@ class Noise:
     def __call__(self, columns: Array) -> Array:
         """The columns, (n, c), whitened and less their fit on a constant and the given ones."""
         white = self._white(columns)
-        return white - self._free @ (self._free.T @ white)
+        white -= ((white.T @ self._free) @ self._free.T).T
+        return white
 
     @cached_property
     def groups(self) -> Indices | None:

@@ -1,6 +1,6 @@
 """Controls as the library takes them: dense, complete, standardised and of bounded width."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ class Standard:
     read: Indices | slice
     fill: Array
     incomplete: Indices
-    kept: Indices | slice
+    kept: Indices
     mean: Array
     scale: Array
 
@@ -30,19 +30,23 @@ class Standard:
         """From the rows on which y is to be learnt."""
         read = slice(None) if x.shape[1] <= MAX_COLUMNS else _most_correlated(x, y)
         missing = np.isnan(dense := _dense(x, read))
-        fill = np.where(missing, 0, dense).sum(axis=0) / (~missing).sum(axis=0).clip(min=1)
-        gaps = np.flatnonzero(missing.any(axis=0))
-        filling = cls(read, fill, gaps, slice(None), np.zeros(1), np.ones(1))
-        complete = filling(x)
+        fill = dense.sum(axis=0, where=~missing) / (~missing).sum(axis=0).clip(min=1)
+        complete = _filled(dense, fill, gaps := np.flatnonzero(missing.any(axis=0)))
         kept = np.flatnonzero(np.ptp(complete, axis=0) > 0)
-        mean, scale = complete.mean(axis=0)[kept], complete.std(axis=0)[kept]
-        return replace(filling, kept=kept, mean=mean, scale=scale)
+        return cls(read, fill, gaps, kept, complete.mean(axis=0)[kept], complete.std(axis=0)[kept])
 
     def __call__(self, x: Any) -> Array:
-        missing = np.isnan(dense := _dense(x, self.read))
-        if len(self.incomplete) or missing.any():
-            dense = np.hstack([np.where(missing, self.fill, dense), missing[:, self.incomplete]])
-        return (dense[:, self.kept] - self.mean) / self.scale
+        table = _filled(_dense(x, self.read), self.fill, self.incomplete)[:, self.kept]
+        table -= self.mean
+        table /= self.scale
+        return table
+
+
+def _filled(x: Array, fill: Array, marked: Indices) -> Array:
+    missing = np.isnan(x)
+    if not (len(marked) or missing.any()):
+        return x
+    return np.hstack([np.where(missing, fill, x), missing[:, marked]])
 
 
 def _most_correlated(x: Any, y: Array) -> Indices:

@@ -61,27 +61,34 @@ class _Search:
         self.curved = np.zeros((len(self.entries), x.shape[1]), bool)
         for row, entry in zip(self.curved, self.entries, strict=True):
             row[[factor.column for factor in entry if factor.shape != "step"]] = True
-        self.table = evaluate(self.entries, x).astype(np.float32)
+        self.table = evaluate(self.entries, x, np.float32)
         self.squares = self.table**2
         self.terms: list[Term] = [()]
-        self.span = (root / np.linalg.norm(root))[:, None]
-        self.residual = y * root - self.span @ (self.span.T @ (y * root))
+        # Each has room for all its rows, since a copy for every new one would cost the most.
+        self._span = np.empty((_MAX_TERMS, len(y)))
+        self._parents = np.empty((_MAX_PARENTS, len(y)), np.float32)
+        self._span[0] = root / np.linalg.norm(root)
+        self.residual = y * root - self._projected(y * root)
         self.parents: list[Term] = []
-        self.parent_columns = np.empty((len(y), 0))
         self.along, self.outside, self.floor = np.empty((3, 0, len(self.entries)))
         self._add_parent(())
+
+    def _projected(self, values: Array) -> Array:
+        """Their least-squares fit on the chosen terms."""
+        span = self._span[: len(self.terms)]
+        return (span @ values) @ span
 
     def _add_parent(self, parent: Term) -> None:
         if parent in self.parents or len(self.parents) == _MAX_PARENTS:
             return
         column = self.root * evaluate([parent], self.x)[:, 0]
-        products = _times(np.column_stack([self.residual, self.span]) * column[:, None], self.table)
-        length = _times(column**2, self.squares)
+        rows = np.vstack([self.residual, self._span[: len(self.terms)]], dtype=np.float32)
+        products, length = _times(rows, column, self.table), _times(column, column, self.squares)
         # Two curves of one control make a high power, which goes wild just outside the data.
         curved = [factor.column for factor in parent if factor.shape != "step"]
         is_barred = self.curved[:, curved].any(axis=1) | (len(parent) + self.sizes > _MAX_FACTORS)
+        self._parents[len(self.parents)] = column
         self.parents.append(parent)
-        self.parent_columns = np.column_stack([self.parent_columns, column])
         self.along = np.vstack([self.along, products[0]])
         self.outside = np.vstack([self.outside, length - (products[1:] ** 2).sum(axis=0)])
         self.floor = np.vstack(
@@ -115,24 +122,24 @@ class _Search:
 
     def _accept(self, term: Term, coef: float) -> bool:
         column = self.root * evaluate([term], self.x)[:, 0]
-        target = self.residual + coef * (self.span @ (self.span.T @ column))
+        target = self.residual + coef * self._projected(column)
         (term,) = sharpened([term], self.x, self.root, target, np.array([coef]))
         column = self.root * evaluate([term], self.x)[:, 0]
-        new = column - self.span @ (self.span.T @ column)
-        new -= self.span @ (self.span.T @ new)
+        new = column - self._projected(column)
+        new -= self._projected(new)
         if new @ new <= 1e-10 * (column @ column):
             return False
         new /= np.linalg.norm(new)
         gain = new @ self.residual
         noise = self.residual @ self.residual / len(new)
-        is_spike = 1 / np.sum(new**4) < _MIN_SUPPORT
+        is_spike = 1 / np.sum(np.square(new**2)) < _MIN_SUPPORT
         if gain**2 < noise * (10 * self.price(True) if is_spike else 1):
             return False
-        overlap = _times(self.parent_columns * new[:, None], self.table)
+        overlap = _times(self._parents[: len(self.parents)], new, self.table)
         self.along -= gain * overlap
         self.outside -= overlap**2
         self.residual = self.residual - gain * new
-        self.span = np.column_stack([self.span, new])
+        self._span[len(self.terms)] = new
         self.terms.append(term)
         for parent in (term, *((factor,) for factor in term)):
             if len(parent) < _MAX_FACTORS:
@@ -140,9 +147,9 @@ class _Search:
         return True
 
 
-def _times(columns: Array, table: Array) -> Array:
-    """columns′·table. It only ranks candidates, so single precision does, in half the time."""
-    return (columns.astype(np.float32).T @ table).astype(float)
+def _times(rows: Array, factor: Array, table: Array) -> Array:
+    """It only ranks candidates, so single precision does, in half the time."""
+    return (np.multiply(rows, factor, dtype=np.float32) @ table).astype(float)
 
 
 def _polished(

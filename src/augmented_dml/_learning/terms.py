@@ -1,10 +1,13 @@
 """Products of steps, kinks, powers and other shapes of single controls."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import combinations
+from operator import mul
 from typing import Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.special import expit
 
 from augmented_dml._core.data import Array, Indices
@@ -62,12 +65,11 @@ class Terms:
         return evaluate(self.terms, x[:, self.columns])
 
 
-def evaluate(terms: list[Term], x: Array) -> Array:
+def evaluate(terms: list[Term], x: Array, dtype: DTypeLike = float) -> Array:
     """A column for each term."""
-    columns = np.ones((len(x), len(terms)), order="F")
+    columns = np.empty((len(x), len(terms)), dtype, order="F")
     for j, term in enumerate(terms):
-        for factor in term:
-            columns[:, j] *= factor(x)
+        columns[:, j] = reduce(mul, (factor(x) for factor in term)) if term else 1
     return columns
 
 

@@ -19,7 +19,7 @@ from augmented_dml.errors import InputError
 
 # An order of the rows counts as no accident if its chance is under exp(−this).
 _SURPRISE = 25
-_GLIMPSE = 50_000
+_GLANCE, _GLIMPSE = 200, 50_000
 
 
 def read_controls(
@@ -41,15 +41,21 @@ def read_controls(
             controls.append(control)
             if read.levels and len(np.unique(table.labels(name).values[known])) > len(read.levels):
                 notes.append(f"Labels of {name} that differ only in case or spacing were merged.")
-            _check_order(control, values, named)
-            if control.levels is None and (np.diff(np.sort(control.values)) == 1).all():
+            is_id = _is_identifier(control.values)
+            _check_order(control, values, named, is_id=is_id)
+            if is_id and control.levels is None and np.ptp(control.values) == len(known) - 1:
                 notes.append(f"The control {name} only numbers the rows. Leave it out.")
     return controls
 
 
-def _check_order(control: Control, values: Mapping[Any, Array], named: Named) -> None:
+def _is_identifier(values: Array) -> bool:
+    return bool((values == values.round()).all()) and len(pd.unique(values)) == len(values)
+
+
+def _check_order(
+    control: Control, values: Mapping[Any, Array], named: Named, *, is_id: bool
+) -> None:
     """Refuse a control that gives the outcome away, or that numbers rows sorted by a treatment."""
-    is_id = not (control.values % 1).any() and len(np.unique(control.values)) == len(control.values)
     for name in (*named.outcomes, *(named.treatments if is_id else ())):
         if _follows(values[name], control):
             how = "only numbers the rows, which are sorted by" if is_id else "determines"
@@ -62,10 +68,12 @@ def _check_order(control: Control, values: Mapping[Any, Array], named: Named) ->
 def _follows(target: Array, control: Control) -> bool:
     """Whether the target is a monotone function of the control, beyond chance."""
     known = np.flatnonzero(~np.isnan(target + control.values))[:_GLIMPSE]
-    order = known[np.argsort(control.values[known])]
-    steps, is_tied = np.diff(target[order]), np.diff(control.values[order]) == 0
-    if control.levels or steps[is_tied].any() or (steps < 0).any() == (steps > 0).any():
-        return False
+    # A few rows clear most controls.
+    for rows in (known[:_GLANCE], known):
+        order = rows[np.argsort(control.values[rows])]
+        steps, is_tied = np.diff(target[order]), np.diff(control.values[order]) == 0
+        if control.levels or steps[is_tied].any() or ((steps < 0).any() and (steps > 0).any()):
+            return False
     shares = np.unique(target[known], return_counts=True)[1] / len(known)
     return bool(len(known) * entropy(shares) > _SURPRISE)
 

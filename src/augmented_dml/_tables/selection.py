@@ -139,8 +139,8 @@ class Columns:
 
     def _drop_singletons(self) -> None:
         """Drop the rows that a fixed effect fits exactly, and check the size of what is left."""
-        ways = [self._codes(name) for name in self.named.clusters]
-        factors, width = [self._codes(name) for name in self.named.fixed_effects], 0
+        ways = [self.labels[name].astype(int) for name in self.named.clusters]
+        factors, width = [self.labels[name].astype(int) for name in self.named.fixed_effects], 0
         for control in self.controls:
             if control.levels is None:
                 width += 1

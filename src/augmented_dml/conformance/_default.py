@@ -35,7 +35,7 @@ def both(case: Case) -> tuple[Numbers, Numbers]:
     sampling = {"weights": sample.weights, "clusters": ways, "fixed_effects": labels, "z": sample.z}
     given: dict[str, Any] = {name: v[rows] for name, v in sampling.items() if v is not None}
     if isinstance(fit, SmoothedFit):
-        whole, *halves = (fit.smoother(j).design[:][:, 1:] for j in range(3))
+        whole, *halves = (fit.smoother(j)[0].design[:][:, 1:] for j in range(3))
         expected = reference.smoothed(y, t, whole, halves=halves, **given)
     else:
         assert isinstance(fit, AverageFit)
