@@ -14,18 +14,20 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "support.md"
+REQUIRED = re.findall(
+    r'(?m)^    "([\w-]+)>=([\d.]+)(;.*)?",$',
+    (ROOT / "pyproject.toml").read_text(encoding="utf-8").partition("optional-dependencies")[0],
+)
+LOWEST = [f"{name}=={version}.*{marker}" for name, version, marker in REQUIRED]
 # Each environment's extras and pins.
 ENVIRONMENTS = {
-    "oldest": (
-        "doubleml,econml,test",
-        ["doubleml==0.11.3", "econml==0.16.0", "scikit-learn==1.6.*"],
-    ),
+    "oldest": ("doubleml,econml,test", ["doubleml==0.11.3", "econml==0.16.0", *LOWEST]),
     "newest": ("doubleml,econml,test", []),
     "doubleml-only": ("doubleml,test", []),
     "econml-only": ("econml,test", []),
     "no-host": ("test", []),
 }
-SHOWN = ("doubleml", "econml", "scikit-learn")
+SHOWN = ("doubleml", "econml", "scikit-learn", "pandas")
 VERSIONS = f"""
 import json, platform
 from importlib import metadata
