@@ -62,7 +62,9 @@ class Kernel:
     def of(cls, points: Array, metric: Array) -> "Kernel":
         """Centred on those of the points that the others do not nearly determine."""
         points = points @ metric
-        factor, order, rank, _ = linalg.lapack.dpstrf(gaussian(points, points), tol=1e-3)
+        # Distant points tie, and their order must decide rather than rounding.
+        gram = gaussian(points, points) + np.diag(np.linspace(1e-6, 0, len(points)))
+        factor, order, rank, _ = linalg.lapack.dpstrf(gram, tol=1e-3)
         whiten = np.triu(linalg.lapack.dtrtri(factor[:rank, :rank])[0])
         return cls(metric, points[order[:rank] - 1], whiten)
 

@@ -5,6 +5,7 @@ sits at its least-squares threshold, so a surface made of such terms is fitted a
 """
 
 import numpy as np
+from scipy.linalg import lapack
 
 from augmented_dml._core.data import Array
 from augmented_dml._learning.noise import Noise
@@ -30,6 +31,8 @@ _MAX_FACTORS = 3
 _MIN_SUPPORT = 3.0
 # The share of a candidate's squared length that must lie outside the chosen terms' span.
 _DISTINCT = 1e-5
+# Terms whose worth differs by less than this share are equal, lest rounding choose between them.
+_TIED = 1e-3
 
 
 def choose_terms(x: Array, y: Array, w: Array) -> Terms:
@@ -173,21 +176,19 @@ def _prune(columns: Array, target: Array, price: float) -> Array:
     """Least squares after backward elimination; a dropped column's coefficient is 0."""
     gram = columns.T @ columns
     scale = np.sqrt(np.diag(gram)).clip(min=1e-150)
-    inverse = np.linalg.inv(gram / np.outer(scale, scale) + 1e-9 * np.eye(len(scale)))
-    with_target = columns.T @ target / scale
-    kept = np.arange(len(scale))
+    gram, with_target = gram / np.outer(scale, scale), columns.T @ target / scale
+    ridged, total, kept = gram + 1e-9 * np.eye(len(scale)), target @ target, np.arange(len(scale))
     while len(kept) > 1:
-        coef = inverse @ with_target[kept]
-        noise = max(target @ target - coef @ with_target[kept], 0) / max(len(target) - len(kept), 1)
-        worth = coef[1:] ** 2 / np.abs(inverse.diagonal()[1:])
-        # Of terms that are equally idle, the last found goes.
-        worst = len(worth) - np.argmin(worth[::-1])
-        if worth[worst - 1] >= price * noise:
+        # Terms are often collinear, so an inverse that was only updated would lose its digits.
+        half = lapack.dtrtri(lapack.dpotrf(ridged[kept][:, kept])[0])[0]
+        explained = with_target[kept] @ half
+        noise = max(total - explained @ explained, 0) / max(len(target) - len(kept), 1)
+        worth = ((half @ explained) ** 2 / np.einsum("ij,ij->i", half, half))[1:]
+        if worth.min() >= price * noise:
             break
-        rest = np.arange(len(kept)) != worst
-        inverse = inverse - np.outer(inverse[worst], inverse[worst]) / inverse[worst, worst]
-        kept, inverse = kept[rest], inverse[np.ix_(rest, rest)]
+        # Of terms that are equally idle, the last found goes.
+        kept = np.delete(kept, 1 + np.flatnonzero(worth <= worth.min() * (1 + _TIED))[-1])
     full = np.zeros(len(scale))
-    scaled = gram[np.ix_(kept, kept)] / np.outer(scale[kept], scale[kept])
-    full[kept] = np.linalg.lstsq(scaled, with_target[kept], rcond=1e-13)[0] / scale[kept]
+    coef = np.linalg.lstsq(gram[np.ix_(kept, kept)], with_target[kept], rcond=1e-13)[0]
+    full[kept] = coef / scale[kept]
     return full
