@@ -8,9 +8,8 @@ from augmented_dml._core.data import Array, Data, Indices, Predictions, Span
 
 # A leverage this close to 1 is 1: the rows are fitted exactly and their residual is rounding.
 FULL_LEVERAGE = 1 - 1e-10
-# The series (I − H)⁻¹ = I + H + H² + … then errs by under 1e-12.
-SLIGHT_LEVERAGE = 1e-3
-SERIES_TERMS = 3
+# Under this, the series (I − H)⁻¹ = I + H + H² + … has so many digits within as many terms.
+SLIGHT_LEVERAGE, _DIGITS = 0.1, 12
 _BATCH = 8000
 
 
@@ -43,11 +42,13 @@ def held_out_residual(
     for rows in batches(clusters[:, 0]):
         block = span(rows.ravel()).reshape(*rows.shape, -1)
         # Where leverage is slight, as it is among many clusters, a short series is as exact.
-        slight = np.einsum("gsr,gsr->g", block, block) < SLIGHT_LEVERAGE
-        term, part = residual[rows[slight]], block[slight]
-        for _ in range(SERIES_TERMS):
-            term = part @ (part.transpose(0, 2, 1) @ term)
-            held_out[rows[slight]] += term
+        sizes = np.einsum("gsr,gsr->g", block, block)
+        slight = sizes < SLIGHT_LEVERAGE
+        total = own = residual[rows[slight]]
+        part = block[slight]
+        for _ in range(int(-_DIGITS / np.log10(sizes[slight].max(initial=1e-300)))):
+            total = own + part @ (part.transpose(0, 2, 1) @ total)
+        held_out[rows[slight]] = total
         rows = rows[~slight]
         # A thin QR keeps memory linear in a cluster's size. LAPACK's SVD can fail to converge here.
         outer, inner = np.linalg.qr(block[~slight])

@@ -120,8 +120,10 @@ class FixedEffects:
         varies = own > 1e-12 * gram.diagonal()
         scale = np.divide(1.0, np.sqrt(np.abs(own)), out=np.zeros(len(own)), where=varies)
 
+        back = means.T
+
         def times(b: Array) -> Array:
-            return scale * (gram @ (scale * b) - means.T @ (mass * (means @ (scale * b))))
+            return scale * (gram @ (scale * b) - back @ (mass * (means @ (scale * b))))
 
         return LinearOperator(gram.shape, times, dtype=float), scale
 

@@ -61,7 +61,7 @@ def headline(effect: EffectAudit) -> list[str]:
             f"You reported {number(effect.reported.estimate, unit)}; this split gives {start}."
         )
     sentences.append(
-        f"With a challenger, a pool of more flexible models, the estimate goes from {start} to "
+        f"With a challenger, whose models are more flexible, the estimate goes from {start} to "
         f"{number(effect.challenger.estimate, unit)}: a move of {number(move.size, unit)} in "
         f"units of {effect.outcome}, or {abs(move.in_ses):.1f} reported standard errors."
     )
