@@ -13,7 +13,7 @@ from augmented_dml._learning.dose import Curves, DoseModel
 from augmented_dml._learning.features import Features
 from augmented_dml._learning.learn import Task
 from augmented_dml._learning.smoother import Smoother
-from augmented_dml._learning.tuned import Tuned
+from augmented_dml._learning.tuned import Tuned, trusted_range
 
 # Takes some rows' doses and positions, and gives something for each.
 AtDoses = Callable[[Array, Indices | slice], Array]
@@ -137,16 +137,32 @@ class Surface:
         return self._target - self.smoother.design @ self.smoother.fitted
 
     @cached_property
+    def _unseen(self) -> tuple[Array, Array]:
+        """Each row's outcome as predicted without its cluster, and how far that is held back.
+
+        Features that are huge on one row can cancel at its own dose and at no other. It shows
+        here, in a prediction far beyond any outcome.
+        """
+        y = self.data.y
+        free = y - self.smoother.left_out(self.residual[:, None], self.data)[:, 0]
+        return (held := free.clip(*trusted_range(y))), free - held
+
+    @property
     def left_out(self) -> Array:
-        """The same with each row's cluster left out."""
-        return self.smoother.left_out(self.residual[:, None], self.data)[:, 0]
+        """The residuals with each row's cluster left out."""
+        return self.data.y - self._unseen[0]
 
     def mean(self, t: Array, shares: Array) -> tuple[Array, Array]:
-        """Each row's outcome at these doses, and the features' sums under each column of shares."""
+        """Each row's outcome at these doses, and the features' sums under each column of shares.
+
+        A row that was held back when unseen is so at every dose, and then moves with no feature.
+        """
         values, sums = self.offset(t), np.zeros((len(self.smoother.fitted), shares.shape[1]))
+        bounds = trusted_range(self.data.y)
         for rows, chunk in self.at(t):
-            values[rows] += chunk @ self.smoother.fitted
-            sums += chunk.T @ shares[rows]
+            free = values[rows] + chunk @ self.smoother.fitted
+            values[rows] = np.where(self._unseen[1][rows], free.clip(*bounds), free)
+            sums += chunk.T @ (shares[rows] * (values[rows] == free)[:, None])
         return values, sums
 
     def carried(self, features: Array, pull: Array) -> Array:

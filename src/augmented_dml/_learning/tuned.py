@@ -10,8 +10,14 @@ from augmented_dml._learning.blocks import Line
 from augmented_dml._learning.evidence import BlockRidge
 from augmented_dml._learning.learn import View
 
-# A feature is trusted for this share of its range beyond it.
+# A function is trusted for this share of its range beyond it.
 _MARGIN = 0.25
+
+
+def trusted_range(seen: Array) -> tuple[Array, Array]:
+    """Each column's range, and a little more."""
+    low, high = seen.min(axis=0), seen.max(axis=0)
+    return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
 
 
 @dataclass(frozen=True)
@@ -40,9 +46,8 @@ class Tuned:
         model.rewhiten()
         model.tune(4)
         kept = np.concatenate([block.columns for block in model.blocks if isinstance(block, Line)])
-        low, high = seen.min(axis=0)[kept], seen.max(axis=0)[kept]
-        bounds = low - _MARGIN * (high - low), high + _MARGIN * (high - low)
-        return cls(kept, model.scales * view.scale * undersmoothing, bounds)
+        low, high = trusted_range(seen)
+        return cls(kept, model.scales * view.scale * undersmoothing, (low[kept], high[kept]))
 
     def __call__(self, table: Array) -> Array:
         own = table[:, self.columns]
