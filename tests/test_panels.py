@@ -436,3 +436,11 @@ def test_a_linear_dependence_is_refused_only_if_all_units_have_it(role):
         estimate(data.assign(**{role: line}), **options)
     nearly = data.assign(**{role: line + (unit < 5) * data[role]})
     assert np.isfinite(estimate(nearly, **options).se).all()
+
+
+def test_a_rounded_total_is_refused_though_the_first_units_are_small():
+    rng, unit = np.random.default_rng(1), np.arange(20_000) // 4
+    a, b = 1000 * np.sort(rng.lognormal(0, 1.5, 5000))[unit] * rng.random((2, 20_000))
+    data = pd.DataFrame({"y": (a + b).round(), "t": rng.normal(size=20_000), "a": a, "b": b})
+    with pytest.raises(InputError, match="determine the outcome"):
+        estimate(data.assign(unit=unit), **YT, **LINEAR, fixed_effects="unit")

@@ -297,7 +297,7 @@ def test_many_arms_of_which_one_has_no_chance_in_places():
     data = pd.DataFrame({"y": arm + x + rng.normal(size=20_000), "arm": arm, "x": x})
     result = run(data, baseline=0)
     assert np.abs((result.coef - np.arange(1, 25)) / result.se).max() < 3.5
-    with pytest.raises(InputError, match=r"at one end of x, have next to no 7 rows"):
+    with pytest.raises(InputError, match=r"at one end of x, have next to no arm=7 rows"):
         run(data.query("arm != 7 or x < 0"), baseline=0)
 
 
@@ -453,3 +453,12 @@ def test_the_command(tmp_path):
     chances = {"control": 0.33, "B": 0.33}
     right = run(outcome=["y", "bought"], baseline="A", propensity=chances).lift()
     assert printed.strip() == str(right)
+
+
+def test_numbered_arms_are_named_by_their_column():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"looks": rng.integers(3, size=300), "y": rng.normal(size=300)})
+    result = estimate(
+        data.assign(x=data.index % 7), outcome="y", treatment="looks", controls="x", baseline=1
+    )
+    assert f"of {(data.looks == 2).sum()} looks=2" in str(result)

@@ -15,6 +15,8 @@ MIN_ROWS = 9
 MIN_VARIATION = 1e-8
 # Rows on which a linear dependence is looked for, before it is confirmed on all.
 SCREENING_ROWS = 1000
+# Those may be the smallest units, whose rounding is a larger share of their variance.
+_WORTH_A_LOOK = 0.01
 # Smaller groups could be apart along one of many controls by chance.
 MIN_GROUP = 15
 NAMES_SHOWN = 5
@@ -106,9 +108,9 @@ def _linear_terms(data: Data, target: Array) -> str:
     if 2 * width + MIN_ROWS > len(target) or width > SCREENING_ROWS // 2:
         return ""
     some = _screening_rows(data)
-    if _linear_names(take(data, some), target[some]) is None:
+    if _linear_names(take(data, some), target[some], _WORTH_A_LOOK) is None:
         return ""
-    if (shown := _linear_names(data, target)) is None:
+    if (shown := _linear_names(data, target, MIN_VARIATION)) is None:
         return ""
     if len(shown) > NAMES_SHOWN:
         shown[NAMES_SHOWN:] = [f"{len(shown) - NAMES_SHOWN} more"]
@@ -124,12 +126,12 @@ def _screening_rows(data: Data) -> Indices:
     return np.flatnonzero(units <= last)
 
 
-def _linear_names(data: Data, target: Array) -> list[str] | None:
+def _linear_names(data: Data, target: Array, tolerance: float) -> list[str] | None:
     """:func:`_linear_in` for the complete controls, by name and beside any fixed effects."""
     names = [*map(data.control_name, range(data.x.shape[1]))]
     x, names = (data.x, names) if data.layout is None else data.layout.encoded(data.x)
     complete = np.isfinite(x).all(axis=0)
-    used = _linear_in(data.within(target), data.within(x[:, complete]))
+    used = _linear_in(data.within(target), data.within(x[:, complete]), tolerance)
     return None if used is None else [repr(names[j]) for j in np.flatnonzero(complete)[used]]
 
 
@@ -146,12 +148,12 @@ def check_treatment_model(data: Data, m_hat: Array) -> None:
                 raise determined_error(f"the {role} model separates {_SIDES[role]}", role)
 
 
-def _linear_in(t: Array, x: Array) -> Any:
+def _linear_in(t: Array, x: Array, tolerance: float) -> Any:
     """Which columns of x some column of t is a linear function of; None if it is of none."""
     span, to_span = orthonormal_span(x.astype(float), np.ones(len(t)), constant=True)
     centred = t - t.mean(axis=0)
     loadings = span.T @ centred
-    exact = (centred - span @ loadings).var(axis=0) <= MIN_VARIATION * centred.var(axis=0)
+    exact = (centred - span @ loadings).var(axis=0) <= tolerance * centred.var(axis=0)
     if not exact.any():
         return None
     j = exact.argmax()

@@ -196,7 +196,8 @@ class _Units:
         self.refuse(
             (t == 0) & (self.period >= first[self.codes]),
             "has untreated rows once its treatment has begun",
-            "The treatment must not switch off. Drop those rows, or code it as ever treated.",
+            "The treatment must not switch off. Drop those rows; or, for the effect of having "
+            "begun it, code it as 1 from the first treated period on.",
         )
         return first
 

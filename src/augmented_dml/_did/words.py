@@ -91,9 +91,10 @@ def _coverage(study: Study, cells: Cells) -> list[str]:
     a, notes = study.adoption, []
     treated = int((a.period >= a.first[a.unit]).sum())
     if cells.described < treated:
+        values = ", a control, a weight" if cells.incomplete else ""
         notes.append(
             f"{treated - cells.described:,} of {treated:,} treated rows are not described, since "
-            "they lack a base period or comparisons."
+            f"they lack a base period{values} or comparisons."
         )
     fitted = {cell.cohort for cell in cells.cells if cell.period >= cell.cohort}
     if (a.first == 0).any():

@@ -207,7 +207,8 @@ class ExperimentColumns(Columns):
             names = tuple(f"{arms.name}={word}" for word in arms.labels)
             data = replace(data, arm_names=names, treatments=(arms.name,))
         elif len(arms.labels) > 2:
-            data = replace(data, arm_names=tuple(map(repr, arms.in_order)))
+            said = (repr(a) if isinstance(a, str) else f"{arms.name}={a}" for a in arms.in_order)
+            data = replace(data, arm_names=tuple(said))
         if not self.named.blocks:
             return replace(data, chances=self.stated)
         if data.clusters is not None and data.clusters.shape[1] > 1:
