@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from common import by, options, report, share, simulate
-from scipy.special import expit
+from scipy import special
 
 from augmented_dml import estimate
 
@@ -22,9 +22,9 @@ def run(seed: int):
     rng = np.random.default_rng([seed, 7])
     n, arm, rate = rng.integers(600, 2000), rng.integers(30, 150), rng.uniform(0.01, 0.03)
     x = rng.normal(size=(n, 2))
-    t = 1 * (rng.random(n) < 2 * arm / n * expit(x[:, 0] / 2))
+    t = 1 * (rng.random(n) < 2 * arm / n * special.expit(x[:, 0] / 2))
     effect = rate * rng.choice([-0.4, 0, 0, 1])
-    y = 1 * (rng.random(n) < rate * (0.5 + expit(x.sum(axis=1))) + effect * t)
+    y = 1 * (rng.random(n) < rate * (0.5 + special.expit(x.sum(axis=1))) + effect * t)
     table = pd.DataFrame({"y": y, "t": t, "a": x[:, 0], "b": x[:, 1], "unit": range(n)})
     for name, settings in FITS.items():
         rows = table.loc[table.index.repeat(6 if "cluster" in settings else 1)]
