@@ -6,6 +6,7 @@ and the block is one cluster (Pashley and Miratrix, 2021).
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -45,6 +46,11 @@ def _crossed(first: Indices, second: Indices) -> Indices:
     return np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
 
 
+def _totals(codes: Indices, values: Array) -> Array:
+    """For each row, the sum over those with its code."""
+    return cluster_sums(values, codes)[codes]
+
+
 def _as_units(data: Data) -> Array:
     """How many units each row is, or what part of one."""
     return data.repeats if data.units is None else 1 / np.bincount(data.units)[data.units]
@@ -60,19 +66,13 @@ def calibration(data: Data, arm: int) -> Array:
     """
     assert data.blocks is not None
     assert data.chances is not None
-    codes, inside, mass = (
-        data.blocks.groups,
-        data.arms[arm][:, None],
-        data.interact(data.w[:, None]),
-    )
-
-    def of_block(values: Array) -> Array:
-        return cluster_sums(values, codes)[codes]
+    of_block = partial(_totals, data.blocks.groups)
+    inside, mass = data.arms[arm][:, None], data.interact(data.w[:, None])
 
     def of_unit(values: Array) -> Array:
         if data.units is None:
             return values / data.repeats[:, None]
-        return cluster_sums(values, data.units)[data.units]
+        return _totals(data.units, values)
 
     w, units = data.w[:, None] * inside, _as_units(data)[:, None] * inside
     due = of_block(mass * (1 - inside)) / of_block(units) + of_unit(mass) * (
@@ -89,10 +89,9 @@ def block_levels(data: Data, residual: Array) -> Array | float:
     if data.blocks is None:
         return 0.0
     codes, weights = data.blocks.groups, (data.arms * data.w).T
-    counts = cluster_sums((data.arms * _as_units(data)).T, codes)[codes]
+    counts = _totals(codes, (data.arms * _as_units(data)).T)
     above, below = (
-        cluster_sums(v, codes)[codes]
-        - (v if data.units is None else cluster_sums(v, data.units)[data.units])
+        _totals(codes, v) - (v if data.units is None else _totals(data.units, v))
         for v in (weights * residual[:, None], weights)
     )
     return np.divide(above, below, out=np.zeros_like(above), where=counts > 1.5).T
@@ -106,11 +105,7 @@ def within_blocks(data: Data, observed: Array, described: Array, influence: Arra
     """
     if data.blocks is None:
         return influence
-    codes = data.blocks.groups
-
-    def of_block(values: Array) -> Array:
-        return cluster_sums(values, codes)[codes]
-
+    of_block = partial(_totals, codes := data.blocks.groups)
     due = of_block(described)
     own, spread = (
         np.divide(w, of_block(w), out=0 * w, where=(due > 0) & (of_block(w) != 0))

@@ -12,7 +12,7 @@ import numpy as np
 from augmented_dml._core.averages import AIPW, Levels
 from augmented_dml._core.data import Array
 from augmented_dml._core.effects import Effects, Scored
-from augmented_dml._core.instruments import Diagnosis, ratios
+from augmented_dml._core.instruments import Diagnosis, Moments, ratios
 from augmented_dml._core.variance import one_by_one
 from augmented_dml._estimands.means import AverageFit
 from augmented_dml.errors import InputError
@@ -43,21 +43,21 @@ class ComplierFit:
         return Levels.stack([self.of_outcome.levels, self.of_take_up.levels])
 
     @cached_property
-    def _both(self) -> Effects:
+    def _ratios(self) -> tuple[Effects, list[Moments]]:
         effects = Effects.stack([self.of_outcome.solution, self.of_take_up.solution])
         if not self.of_take_up.solution.theta.all() and not len(self.of_outcome.solution.lost):
             raise InputError("The instrument moves nobody's treatment, or in some segment none.")
-        return effects
+        return ratios(effects)
 
     @cached_property
     def solution(self) -> Scored:
         """The ratio in each segment."""
-        return replace(self.of_outcome.solution, **ratios(self._both)[0].parts)
+        return replace(self.of_outcome.solution, **self._ratios[0].parts)
 
     @property
     def diagnosis(self) -> Diagnosis:
         """The instrument's strength, and what gives the robust set."""
-        first, moments = self.of_take_up.solution, ratios(self._both)[1]
+        first, moments = self.of_take_up.solution, self._ratios[1]
         strength = (first.theta / first.se.clip(min=1e-100)) ** 2
         strength[first.se < 1e-8] = np.inf
         return Diagnosis(strength, np.nan, 0, moments[0] if len(moments) == 1 else None)

@@ -16,9 +16,10 @@ from augmented_dml._estimands.means import AverageFit, refittable
 from augmented_dml._estimands.protocol import Coefficient
 from augmented_dml._estimands.repeat import Repeated
 from augmented_dml._estimate.fits import Fits
+from augmented_dml._estimate.splits import folds_of
 from augmented_dml._estimate.subject import Subject
 from augmented_dml._learning.foreign.arms import CrossFittedArms
-from augmented_dml._learning.foreign.folds import N_FOLDS, Folds, draw_stratified
+from augmented_dml._learning.foreign.folds import Folds
 from augmented_dml._learning.foreign.learners import Learners, OutOfFold
 from augmented_dml.errors import DeclinedError
 
@@ -53,7 +54,7 @@ def _of_outcome(
     if isinstance(first, AverageFit | ComplierFit):
         return _averages(repeated, outcome, subject, notes)
     own = cast("Coefficient", first)
-    plan = replace(own.specification, folds=_folds(repeated, subject))
+    plan = replace(own.specification, folds=folds_of(first, first.data, subject.seed))
     if not first.folds and first.members:
         given = (OutOfFold(own.m_hat), None, OutOfFold(own.g_hat[:, None]))
         plan = replace(plan, score=ADML_GIVEN, learners=Learners.of(*given))
@@ -83,12 +84,6 @@ def _of_outcome(
     ]
 
 
-def _folds(repeated: Repeated, subject: Subject) -> Folds:
-    data = repeated.first.data
-    count = min([N_FOLDS, *data.cluster_counts])
-    return repeated.first.folds or draw_stratified(data.t, count, subject.seed, data.clusters)
-
-
 def _models(fit: AverageFit, folds: Folds) -> tuple[CrossFittedArms, Arms]:
     """The learners, or else the predictions in their place, and those predictions."""
     data, stage, arms = replace(fit.data, basis=None), fit.stage, fit.stage.arms.held_out
@@ -104,7 +99,8 @@ def _averages(
     repeated: Repeated, outcome: str, subject: Subject, notes: list[str]
 ) -> list[AverageAnalysis]:
     """Each arm's effect, with any segments pooled by their shares of those described."""
-    first, folds = cast("AverageFit | ComplierFit", repeated.first), _folds(repeated, subject)
+    first = cast("AverageFit | ComplierFit", repeated.first)
+    folds = folds_of(first, first.data, subject.seed)
     fit = first.of_outcome if isinstance(first, ComplierFit) else first
     (models, arms), take_up = _models(fit, folds), None
     mass = fit.data.interact(arm_weights(fit.estimand, fit.data, arms.e)[0][:, None]).sum(axis=0)

@@ -148,9 +148,8 @@ class Splits:
             yield DoseFit(data, dose, surface, described, folds)
 
     def first_draw(self, fit: Fitted, data: Data) -> Iterator[tuple[int, Folds]]:
-        """The folds of a fit, or new ones, for another question of the same data."""
-        count = min([N_FOLDS, *data.cluster_counts])
-        yield self.seed, fit.folds or draw_stratified(data.t, count, self.seed, data.clusters)
+        """For another question of the same data. It is drawn only if it is needed."""
+        yield self.seed, folds_of(fit, data, self.seed)
 
     def draws(self, columns: Columns, data: Data) -> Iterator[tuple[int, Folds]]:
         """Each split's seed for its learners, and its folds."""
@@ -178,3 +177,9 @@ def _on_kept_rows(given: Folds, columns: Columns, data: Data) -> Folds:
 
 def _controls(x: Array, _: Array, rows: Indices | slice) -> Array:
     return x[rows]
+
+
+def folds_of(fit: Fitted, data: Data, seed: int) -> Folds:
+    """Those of a fit, or new ones if it has none."""
+    count = min([N_FOLDS, *data.cluster_counts])
+    return fit.folds or draw_stratified(data.t, count, seed, data.clusters)

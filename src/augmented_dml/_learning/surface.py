@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from augmented_dml._core.data import Array, Data, Indices
 from augmented_dml._learning.blocks import SHARES
@@ -137,15 +138,15 @@ class Surface:
         return self._target - self.smoother.design @ self.smoother.fitted
 
     @cached_property
-    def _unseen(self) -> tuple[Array, Array]:
-        """Each row's outcome as predicted without its cluster, and how far that is held back.
+    def _unseen(self) -> tuple[Array, NDArray[np.bool_]]:
+        """Each row's outcome as predicted without its cluster, and whether that is held back.
 
         Features that are huge on one row can cancel at its own dose and at no other. It shows
         here, in a prediction far beyond any outcome.
         """
         y = self.data.y
         free = y - self.smoother.left_out(self.residual[:, None], self.data)[:, 0]
-        return (held := free.clip(*trusted_range(y))), free - held
+        return (held := free.clip(*trusted_range(y))), free != held
 
     @property
     def left_out(self) -> Array:
