@@ -1,4 +1,4 @@
-"""The pool's allowance for bias, and the variance that it rests on."""
+"""A pool's allowance for bias, and the variance that it rests on."""
 
 import numpy as np
 import pytest
@@ -65,9 +65,9 @@ def test_the_adapters_show_it_and_warn(host):
     assert "too few" in text
 
 
-def test_a_right_member_needs_next_to_none():
+def test_on_a_smooth_surface_it_lengthens_the_interval_by_under_a_sixth():
     result = one_split(datasets.make_linear(1000, random_state=0))
-    assert 0 < result.allowance["t"] < 0.3 * result.se["t"]
+    assert 0 < result.allowance["t"] < 0.5 * result.se["t"]
     assert not result.notes
     assert one_split(waves(200), model_y=OLS, model_t=OLS).allowance["t"] == 0
 

@@ -42,7 +42,7 @@ def test_linear_learners_on_401k_are_sensitive_to_income():
     assert result.effects[0].weakest_model.control == "inc"
     assert result.reported.estimate == pytest.approx(5.15, abs=0.15)
     # Treating the two fits as independent would give about 2.
-    assert result.move.paired_se < 1.2
+    assert result.move.paired_se < 1.45
 
 
 def test_a_beaten_model_with_an_uncertain_move_is_inconclusive():

@@ -88,7 +88,7 @@ def test_missing_controls_go_to_learners_that_take_them(pool):
     data = as_data(replace(SAMPLE, x=x), force_all_x_finite="allow-nan")
     g, m = (make_pipeline(SimpleImputer(), learner) for learner in (QUADRATIC, OLS))
     model = AugmentedPLR(data, g, m, pool=pool, random_state=0).fit()
-    assert near(model.coef, model.se, 0.5)
+    assert near(model.coef, np.sqrt(model.se**2 - model.allowance**2), 0.5)
 
 
 def external(**columns):

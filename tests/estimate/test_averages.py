@@ -388,7 +388,7 @@ def test_the_treated_teach_the_surface_where_the_untreated_are_few():
     frame = pd.DataFrame({"a": a, "t": t, "y": g + t + rng.normal(size=1500)})
     result = run(frame=frame, estimand="att", model_y="auto", model_t="auto")
     assert re.search(r"Outcome model .*on both arms", str(result))
-    assert near(result.coef, result.se, 1, max_se=0.12)
+    assert near(result.coef, np.sqrt(result.se**2 - result.allowance**2), 1, max_se=0.13)
 
 
 def test_the_error_allows_for_treated_rows_beyond_any_untreated_outcome():

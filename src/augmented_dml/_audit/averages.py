@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from augmented_dml._audit import findings, stress
+from augmented_dml._audit import findings, missed, stress
 from augmented_dml._audit.challenge import is_default
 from augmented_dml._audit.instruments import UNTESTABLE, weak_instruments
 from augmented_dml._audit.paired import Bout, Paired, duels
@@ -77,6 +77,7 @@ class AverageChallenge:
         )
         remedy = "Ask estimate for an estimand with overlap, or trim, and say whom it describes."
         overlap = findings.gaps(fit.gaps.worst, "Of those described", remedy)
+        what = "the instrument's effect on the outcome" if found else "the estimate"
         own = Effects.of(np.array([analysis.theta]), analysis.influence[:, None], data.clusters)
         return Paired(
             origin=analysis.origin,
@@ -96,6 +97,9 @@ class AverageChallenge:
             checks=(
                 replace(overlap, message=fit.unidentified or overlap.message),
                 findings.influential_rows(analysis.influence),
+                missed.of_averages(
+                    [(data, analysis.arms)], self.estimand, analysis.arm, self.seed, what
+                ),
                 *([weak_instruments(found, found.strength[0]), UNTESTABLE] if found else []),
             ),
             cells=() if found else self._cells(analysis, contrast),

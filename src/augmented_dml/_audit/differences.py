@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from augmented_dml._audit import findings
+from augmented_dml._audit import findings, missed
 from augmented_dml._audit.averages import joined
 from augmented_dml._audit.challenge import is_default
 from augmented_dml._audit.paired import Bout, Paired, duels
@@ -37,6 +37,7 @@ class StaggeredChallenge:
         self, analysis: StaggeredAnalysis, pool: list[Learner], seed: int, n_jobs: int | None
     ) -> None:
         self.analysis, self.bouts, self.gaps = analysis, list[Bout](), list[Gap]()
+        self.seed = seed
         own, model_y, model_t = analysis.plan, list[Any](), list[Any]()
         for member in pool:
             given = "auto" if has_library(pool) and member.in_library else member.estimators[0]
@@ -64,6 +65,7 @@ class StaggeredChallenge:
             raise DeclinedError("These cells are too small for models, so there is none to audit.")
         study = analysis.plan.study
         worst = sorted(self.gaps)[-1:]
+        residuals = [(bout.data, bout.own) for bout in self.bouts]
         return Paired(
             origin=analysis.origin,
             estimator=analysis.estimator,
@@ -83,6 +85,7 @@ class StaggeredChallenge:
             checks=(
                 findings.gaps(worst, "In the worst cell", "Drop those units, or a control."),
                 findings.influential_rows(analysis.own.influence[:, 0]),
+                missed.of_averages(residuals, "att", 1, self.seed, "one cell's effect"),
             ),
         )
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from augmented_dml._audit import findings, stress
+from augmented_dml._audit import findings, missed, stress
 from augmented_dml._audit.averages import three_averages
 from augmented_dml._audit.challenge import Challenge
 from augmented_dml._audit.differences import by_differences
@@ -180,6 +180,7 @@ def _checks(challenge: Challenge) -> tuple[Finding, ...]:
         findings.lost_effects(challenge),
         findings.understated_error(challenge, clusters),
         findings.negative_weights(challenge),
+        missed.of_coefficient(challenge),
     )
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from augmented_dml._audit import findings
+from augmented_dml._audit import findings, missed
 from augmented_dml._audit.challenge import Challenge
 from augmented_dml._audit.verdict import Duel
 from augmented_dml._core.data import Array, Predictions
@@ -47,7 +47,7 @@ class InstrumentChallenge(Challenge):
         """The estimate with either side's model of the instruments and either side's of g."""
         user, own = self.user, self.user.stage.predictions
         new_g = solve(IV_ONE_STEP, user.data, Predictions.of(own.m_hat, self.challenger.g_hat))
-        swapped = replace(own, m_hat=self.m_hat, pool_of_t=own.m_hat[:, :0], halves=())
+        swapped = replace(own, m_hat=self.m_hat, pool_of_t=own.m_hat[:, :0], halves=(), missed=None)
         new_m = solve(user.solution.score, user.data, swapped)
         return (
             Cell("yours", "yours", **vars(self.reproduced)),
@@ -66,6 +66,7 @@ class InstrumentChallenge(Challenge):
             UNTESTABLE,
             findings.influential_rows(self.user.solution.influence @ self.analysis.contrast),
             findings.lost_effects(self),
+            missed.of_coefficient(self),
         )
 
     def _weak(self) -> Finding:

@@ -18,6 +18,7 @@ import numpy as np
 from augmented_dml._core.blocks import calibration, within_blocks
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.effects import Effects, Scored
+from augmented_dml._core.missed import Missed
 from augmented_dml._core.rare import Rare
 from augmented_dml._core.variance import FULL_LEVERAGE, held_share, one_by_one
 
@@ -39,11 +40,13 @@ class Arms:
     """Each arm's chance and outcome, both (arms, n). The first arm is the baseline.
 
     If h was fitted to the rows themselves, ``left_out`` is the h that leaves each cluster out.
+    What neighbours' residuals show that every arm's h lacks is ``missed``.
     """
 
     e: Array
     h: Array
     left_out: Array | None = None
+    missed: Missed | None = None
 
     @classmethod
     def of_two(cls, e: Array, h0: Array, h1: Array) -> "Arms":
@@ -53,7 +56,12 @@ class Arms:
     @property
     def held_out(self) -> "Arms":
         """Predictions that have not seen their own rows."""
-        return self if self.left_out is None else Arms(self.e, self.left_out)
+        return self if self.left_out is None else Arms(self.e, self.left_out, None, self.missed)
+
+    @property
+    def corrected(self) -> Array:
+        """h with what it missed. That takes a bias out of means, and adds noise to each row."""
+        return self.h if self.missed is None else self.h + self.missed.values
 
     def residual(self, data: Data) -> Array:
         """The outcome less the prediction for the row's own arm."""
@@ -122,7 +130,7 @@ class AIPW:
         totals = np.array([w.sum(axis=0) for w in weights])
         totals[totals == 0] = 1
         self.described, *self.observed = map(np.divide, weights, totals)
-        self._h, self._left_out = [*arms.h], [*arms.held_out.h]
+        self._h, self._left_out = [*arms.corrected], [*arms.held_out.corrected]
         if estimand == "att":
             # The treated's own mean needs no model. With h₀ there, its scatter cancels the other's.
             self._h[1] = self._left_out[1] = self._left_out[0]
@@ -151,9 +159,16 @@ class AIPW:
         """Each mean's derivative by each row's h in that arm, (n, means)."""
         return beside(self.described - own for own in self.observed)
 
+    @property
+    def correction(self) -> Array:
+        """How far neighbours' residuals moved the effects."""
+        if self.arms.missed is None:
+            return np.zeros(len(self.contrasts))
+        return self.contrasts @ (self.arms.missed.values @ self.slopes)
+
     @cached_property
     def _by_log_weight(self) -> list[Array]:
-        residual = self.arms.residual(self.data)
+        residual = self.data.y - self.data.in_own_arm(self.arms.corrected)
         return [own * (residual[:, None] - residual @ own) for own in self.observed]
 
     def by_log_odds(self, arm: int, e: Array) -> Array:
@@ -171,6 +186,8 @@ class AIPW:
             of_residuals = within_blocks(data, own, self.described, scatter(data, data.y - h, own))
             parts.append(scatter(data, h, self.described) + of_residuals)
         effects = Effects.of(self.means, one_by_one(data, beside(parts) + carried), data.clusters)
+        if self.arms.missed is not None:
+            effects = replace(effects, allowance=self.arms.missed.allowance(self.slopes))
         return Levels(
             replace(effects, count=int(data.repeats.sum())), Rare.of(data, beside(self.observed))
         )

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from augmented_dml._core.controls import Layout
+from augmented_dml._core.missed import Missed
 from augmented_dml._core.within import FixedEffects
 from augmented_dml.errors import InputError
 
@@ -190,7 +191,9 @@ class Predictions:
         G(z), where z is the score's instrument. Row i's noise reaches the other folds through
         G, so its full effect on the score is (zᵢ − G(z)ᵢ)·eᵢ. It changes only the variance.
     halves : tuple of Predictions
-        Those of a pool's best models, when fitted to each half of every training fold.
+        Those of a pool of named learners, when fitted to each half of every training fold.
+    missed : Missed, optional
+        What neighbours' residuals show that the offset lacks.
     r_hat : (n, q), optional
         With instruments, the prediction of T. Only partialling out needs it.
     hat : callable, optional
@@ -205,6 +208,7 @@ class Predictions:
     halves: tuple["Predictions", ...] = ()
     r_hat: Array | None = None
     hat: Span | None = None
+    missed: Missed | None = None
 
     @property
     def t_hat(self) -> Array:

@@ -220,6 +220,9 @@ class _Sums:
             (self.u.T @ self.z).ravel(),
             self._cov(self.pull, self.u, self.left.span, of_y=True),
         )
+        if (missed := self.predictions.missed) is not None:
+            weights = self.z * np.sqrt(self.data.w)[:, None]
+            return Moments(sums, cov + np.kron([[1, 0], [0, 0]], missed.allowance(weights)))
         if not self.predictions.halves:
             return Moments(sums, cov)
         curve = [_Sums(self.score, self.data, each) for each in self.predictions.learning_curve]

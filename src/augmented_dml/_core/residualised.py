@@ -33,6 +33,10 @@ class Residualised:
         regressors, instruments, controls, constant = score.regression(data, predictions)
         k, extra = regressors.shape[1], [] if instruments is None else [instruments]
         columns = np.column_stack([data.y - predictions.offset, regressors, *extra])
+        if (missed := predictions.missed) is not None:
+            columns[:, 0] -= missed.values
+            if missed.of_regressors is not None:
+                columns[:, 1 : k + 1] -= missed.of_regressors
         levels = data.mean(columns[:, : k + 1])
         columns = data.within(columns)
         span: Array = np.empty((len(columns), 0))

@@ -61,10 +61,13 @@ class Solution(Scored, Coefficients):
         Minus the derivative of the residual by θ.
     excluded : (n, r·p)
         What the controls leave of any instruments, of which z is the best mix; otherwise z.
+    correction : (k,)
+        How far neighbours' residuals moved θ̂. ``residual`` and ``regressors`` are from before it.
     """
 
     regressors: Array
     excluded: Array
+    correction: Array
 
     @property
     def coefficients(self) -> Coefficients:
@@ -105,6 +108,15 @@ def solve(score: Score, data: Data, predictions: Predictions) -> Solution:
             "A single row or cluster determines an effect, so its standard error cannot be "
             "estimated. Each treatment level and each group needs several rows and clusters."
         )
+    of_bias = _allowance(score, data, predictions) if predictions.halves else np.zeros((k, k))
+    correction = np.zeros(k)
+    if (missed := predictions.missed) is not None:
+        of_bias = missed.allowance(pull * root)
+        correction = -missed.at(theta) @ (pull * root)
+        # Sensitivity analyses and the audit ask for the models' own residuals.
+        residual = residual + data.within(missed.at(theta))
+        if missed.of_regressors is not None:
+            regressors = regressors + data.within(missed.of_regressors)
     if predictions.g_of_z is not None:
         pull -= (data.within(predictions.g_of_z) * root) @ mix @ to_span @ inverse
     if data.absorbed is not None:
@@ -121,12 +133,13 @@ def solve(score: Score, data: Data, predictions: Predictions) -> Solution:
         clusters=data.clusters,
         count=int(data.repeats.sum()),
         further=further + UNKNOWN**2 * data.y.var() * lost.T @ lost,
-        allowance=_allowance(score, data, predictions) if predictions.halves else np.zeros((k, k)),
+        allowance=of_bias,
         instrument=z,
         residual=residual,
         lost=lost,
         regressors=regressors,
         excluded=left.excluded,
+        correction=correction,
     )
 
 

@@ -78,8 +78,12 @@ class Models:
             cohort, period = (self.labels[code] for code in cell[:2])
             raise InputError(f"For the cohort of {cohort}, in {period}: {error}") from error
         curve = [AIPW("att", data, arms).theta for arms in stage.learning_curve()]
-        bias = float(learning_bias(curve[0], curve[1:])[0]) if curve else 0.0
-        return _contrast(aipw.solve(stage.carried(aipw)), stage.arms.held_out.residual(data), bias)
+        effect = aipw.solve(stage.carried(aipw))
+        # Cells' biases add up in a mean as far as their corrections point the same way.
+        bias = np.copysign(effect.allowed, aipw.correction)
+        if curve:
+            bias = learning_bias(curve[0], curve[1:])
+        return _contrast(effect, stage.arms.held_out.residual(data), float(bias[0]))
 
     def _stage(self, data: Data, cell: Cell) -> ArmModels:
         name, fewest = shared_name(self.model_y, self.model_t), data.arms.sum(axis=1).min()

@@ -9,6 +9,7 @@ from augmented_dml._core.data import Array, Data
 from augmented_dml._core.identification import check_data
 from augmented_dml._core.instruments import Diagnosis, diagnose, lacks_clusters
 from augmented_dml._core.members import PoolMember
+from augmented_dml._core.missed import Missed
 from augmented_dml._core.overlap import calibrated
 from augmented_dml._core.solver import Solution, solve
 from augmented_dml._estimands.protocol import Coefficient
@@ -23,11 +24,15 @@ from augmented_dml.errors import InputError
 
 @dataclass(frozen=True)
 class Fit:
-    """One split's two stages. Each runs when it is first asked for."""
+    """One split's two stages. Each runs when it is first asked for.
+
+    Predictions that were given may come with the correction that their own fit made.
+    """
 
     data: Data
     specification: Specification
     fitter: CrossFitter
+    given_missed: Missed | None = None
 
     levels = None
 
@@ -55,8 +60,15 @@ class Fit:
     @cached_property
     def stage(self) -> FirstStage:
         """The out-of-fold predictions."""
-        stage = fit_first_stage(self.specification.score, self.data, self.fitter, self.roles)
-        return replace(stage, notes=[*self._able[1], *stage.notes])
+        plan = self.specification
+        stage = fit_first_stage(plan.score, self.data, self.fitter, self.roles, plan.seed)
+        notes = [*self._able[1], *stage.notes]
+        return replace(stage, notes=notes, missed=self.given_missed or stage.missed)
+
+    @property
+    def missed(self) -> Missed | None:
+        """What neighbours' residuals show that ``g_hat`` lacks, under the library."""
+        return self.stage.missed
 
     @property
     def members(self) -> Sequence[PoolMember]:

@@ -70,13 +70,15 @@ class _Answer(NamedTuple):
     """Some estimates from one surface.
 
     ``pull`` is the weights of its residuals, and ``features`` the same estimates of its features.
-    ``influence`` gives all but the part that comes through its coefficients.
+    ``described`` is the weights of anything that is added to the surface at every dose.
+    ``influence`` gives, for some residuals, all but the part that comes through its coefficients.
     """
 
     theta: Array
     pull: Array
     features: Array
-    influence: Callable[[], Array]
+    described: Array
+    influence: Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
@@ -120,10 +122,16 @@ class DoseFit:
     def _effects(self, answers: Iterator[_Answer]) -> tuple[Effects, Array]:
         """From each surface's answer; and the weights of the first one's residuals."""
         data, surface, own = self.data, self.surfaces[0], next(answers)
-        influence = surface.carried(own.features, own.pull) * surface.left_out[:, None]
-        effects = Effects.of(own.theta, influence + own.influence(), data.clusters)
+        theta, noise = own.theta, surface.left_out
+        if (missed := surface.missed) is None:
+            bias = allowance(theta, [half.theta for half in answers])
+        else:
+            theta = theta + missed.values @ (own.described - own.pull)
+            noise = noise - missed.values
+            bias = missed.allowance(own.described - own.pull)
+        influence = surface.carried(own.features, own.pull) * noise[:, None]
+        effects = Effects.of(theta, influence + own.influence(noise), data.clusters)
         unseen = Rare.of(data, own.pull).unseen(effects.se**2)
-        bias = allowance(own.theta, [half.theta for half in answers])
         return replace(effects, further=unseen, allowance=bias), own.pull
 
     def _slope(self, surface: Surface) -> _Answer:
@@ -137,8 +145,8 @@ class DoseFit:
         (high, of_high), (low, of_low) = (surface.mean(t, shares / steps) for t in (above, below))
         own, pull = (high - low) / steps[:, 0], beside(c.pull for c in corrections)
 
-        def influence() -> Array:
-            noise, parts = surface.left_out, []
+        def influence(noise: Array) -> Array:
+            parts = []
             for j, correction in enumerate(corrections):
                 corrected = own + slopes @ correction.smoother.coefficients(noise[:, None])[:, 0]
                 parts += [
@@ -146,7 +154,8 @@ class DoseFit:
                 ]
             return beside(parts)
 
-        return _Answer(own @ shares + surface.residual @ pull, pull, of_high - of_low, influence)
+        theta = own @ shares + surface.residual @ pull
+        return _Answer(theta, pull, of_high - of_low, np.zeros_like(pull), influence)
 
     @cached_property
     def solution(self) -> Scored:
@@ -236,12 +245,12 @@ class DoseFit:
         )
         pull = by_dose(correction.pull for correction in corrections)
 
-        def influence() -> Array:
-            of_residuals = by_dose(c.influence(data, surface.left_out) for c in corrections)
+        def influence(noise: Array) -> Array:
+            of_residuals = by_dose(c.influence(data, noise) for c in corrections)
             return of_residuals + beside(scatter(data, own, shares) for own in values)
 
         theta = np.ravel(np.array(values) @ shares) + surface.residual @ pull
-        return _Answer(theta, pull, np.hstack(features), influence)
+        return _Answer(theta, pull, np.hstack(features), np.tile(shares, len(doses)), influence)
 
 
 def _candidates(dose: DoseModel, t: Array) -> Array:

@@ -12,6 +12,7 @@ from augmented_dml._core.averages import AIPW, NAMES, Arms, Estimand, Levels, Sc
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.effects import Scored
 from augmented_dml._core.members import PoolMember
+from augmented_dml._core.missed import correction_note
 from augmented_dml._core.overlap import Gaps, limits
 from augmented_dml._core.variance import one_by_one
 from augmented_dml._estimands.protocol import Coefficient
@@ -60,7 +61,7 @@ class ArmModels(Protocol):
         """The features of the outcome model, if it is a parametric one that may be wrong."""
 
     def learning_curve(self) -> list[Arms]:
-        """Predictions from all rows and then from each half; none for models that were named."""
+        """Predictions from all rows and then from each half, for a pool of named learners."""
 
     def carried(self, aipw: AIPW) -> Array:
         """Each row's influence on the arms' means, through fitting the models."""
@@ -136,7 +137,7 @@ class AverageFit:
         return arms.h + (features @ np.linalg.lstsq(gram, moments.T, rcond=1e-11)[0]).T
 
     @cached_property
-    def _solved(self) -> tuple[Levels, Scored]:
+    def _solved(self) -> tuple[Levels, Scored, Array]:
         aipw = AIPW(self.estimand, self.data, self.stage.arms)
         levels = aipw.levels(self.stage.carried(aipw))
         own, move = levels.effects, self._without_counterparts(aipw)
@@ -146,7 +147,7 @@ class AverageFit:
         if self.scope == "sample":
             own = replace(own, influence=own.influence - self.scatter(aipw.described))
         levels = replace(levels, effects=replace(own, further=np.outer(move, move)))
-        return levels, aipw.scored(levels)
+        return levels, aipw.scored(levels), aipw.correction
 
     @property
     def levels(self) -> Levels:
@@ -225,7 +226,7 @@ class AverageFit:
                 f"Chances were held between {low.min():.2g} and {high.max():.3g}, which capped "
                 f"{held:,} of the weights."
             )
-        return notes + self.stage.notes
+        return notes + correction_note(self._solved[2], self.solution.se) + self.stage.notes
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from augmented_dml._core.data import Array, Data
 from augmented_dml._core.effects import Scored
 from augmented_dml._core.instruments import Diagnosis
 from augmented_dml._core.members import PoolMember
+from augmented_dml._core.missed import Missed
 from augmented_dml._core.solver import Solution
 from augmented_dml._estimands.specification import Specification
 from augmented_dml._learning.foreign.folds import Folds
@@ -74,3 +75,7 @@ class Coefficient(Fitted, Protocol):
     @property
     def g_hat(self) -> Array:
         """The fitted g, with any fixed effects."""
+
+    @property
+    def missed(self) -> Missed | None:
+        """What neighbours' residuals show that ``g_hat`` lacks, if they were compared."""

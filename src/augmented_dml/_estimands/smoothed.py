@@ -2,12 +2,14 @@
 
 The features of the treatment and those of the outcome go into one ridge regression, as in
 post-double-selection (Belloni, Chernozhukov and Hansen, 2014). With its hat matrix H and
-z = (I − H)T, the estimate is z′(I − H)Y / z′(I − H)T (Speckman, 1988).
+z = (I − H)T, the estimate is z′(I − H)Y / z′(I − H)T (Speckman, 1988). What the
+residuals of neighbouring rows still share is then taken out.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from augmented_dml._core.data import Array, Data, Predictions
 from augmented_dml._core.identification import check_treatment_model
 from augmented_dml._core.instruments import Diagnosis, diagnose
 from augmented_dml._core.members import PoolMember
+from augmented_dml._core.missed import Missed, correction_note
 from augmented_dml._core.overlap import calibrated
 from augmented_dml._core.scores import LEAST_SQUARES, SMOOTHED
 from augmented_dml._core.solver import Solution, solve
@@ -23,7 +26,30 @@ from augmented_dml._learning.design import Design
 from augmented_dml._learning.features import UNDERSMOOTHING, Features, SideBySide
 from augmented_dml._learning.foreign.folds import Folds
 from augmented_dml._learning.learn import SEARCH, Searcher, Task
+from augmented_dml._learning.neighbours.comparison import Comparison, Residual
+from augmented_dml._learning.neighbours.residuals import missed_by_coefficient
 from augmented_dml._learning.smoother import NO_PENALTY, Smoother
+
+
+class Ridge(NamedTuple):
+    """The regression, its predictions, and the estimate from those alone, without its error.
+
+    ``left_out`` has the residuals of Y − θ̂T and of m's targets, with each cluster left out.
+    """
+
+    smoother: Smoother
+    predictions: Predictions
+    solution: Solution
+    left_out: Array
+
+
+class _Stages(NamedTuple):
+    """All that is kept of a fit. ``left_out`` is at the final θ̂."""
+
+    solution: Solution
+    diagnosis: Diagnosis | None
+    left_out: Array
+    missed: Missed | None = None
 
 
 @dataclass(frozen=True)
@@ -59,69 +85,84 @@ class SmoothedFit:
         controls = controls if data.basis is None else np.hstack([controls, data.basis])
         return Predictions(0 * data.source, 0 * data.y, controls, controls[:, :0])
 
-    @cached_property
-    def _found(self) -> list[list[Features]]:
-        """Each target's features, from all the rows searched and then from each half."""
+    @property
+    def _features(self) -> list[Features]:
+        """Each target's."""
         data = self.data
-        targets = [(data.y, data.phi_t), *((column, None) for column in data.source.T)]
+        tasks = [Task(data.y, given=data.phi_t), *map(Task, data.source.T)]
         if data.z is not None:
             # Given T, the outcome shows g less a multiple of T's own surface.
-            targets += [(column, data.z) for column in data.t.T]
-        tasks = [Task(v, sample, given) for sample in range(3) for v, given in targets]
-        found = iter(self.searcher.find(tasks))
-        return [[next(found) for _ in targets] for _ in range(3)]
+            tasks += [Task(column, given=data.z) for column in data.t.T]
+        return [each.times(UNDERSMOOTHING) for each in self.searcher.find(tasks)]
 
-    def smoother(self, sample: int) -> tuple[Smoother, Predictions]:
-        """On all rows, with the features from the whole search, 0, or from a half, 1 or 2."""
+    def ridge(self) -> Ridge:
+        """On all rows. It is not kept, since its table of features is large."""
         data, count = self.data, self.data.source.shape[1]
         free = np.hstack([data.t[:, :0], *(c for c in (data.basis, self.known) if c is not None)])
-        features = [each.times(UNDERSMOOTHING) for each in self._found[sample]]
-        rows = SideBySide(features, self.searcher.x, free - data.mean(free))
+        rows = SideBySide(self._features, self.searcher.x, free - data.mean(free))
         design = Design.of(rows, len(data.y), data.absorbed)
         targets = np.column_stack([data.y, data.source, data.phi_t])
         smoother = Smoother(design, data.w, 1 + free.shape[1], target=targets)
         of_y, m_hat, g_of_t = np.hsplit(design @ smoother.fitted, [1, count + 1])
-        return smoother, Predictions(m_hat, of_y[:, 0], g_of_t, m_hat[:, :0])
+        v = data.within(data.source - m_hat)
+        g_of_z = smoother(data.interact(v))
+        predictions = Predictions(m_hat, of_y[:, 0], g_of_t, m_hat[:, :0], g_of_z)
+        solution = solve(self.score, replace(data, clusters=None), predictions)
+        columns = np.column_stack([solution.residual, v, solution.regressors])
+        return Ridge(smoother, predictions, solution, smoother.left_out(columns, data))
+
+    def comparison(self, ridge: Ridge) -> Comparison:
+        """Of the regression's residuals, among their neighbours."""
+        data, count = self.data, self.data.source.shape[1]
+        refit = partial(_left_by, ridge.smoother, data)
+        treatment = Residual(data.within(data.source - ridge.predictions.m_hat), refit)
+        outcome = Residual(ridge.solution.residual[:, None], refit)
+        m_hat = data.source - ridge.left_out[:, 1 : count + 1]
+        return Comparison(data, treatment, outcome, data.source, m_hat, self.searcher.seed)
 
     @cached_property
-    def _stages(self) -> tuple[Solution, Diagnosis | None, Array]:
-        """The solution, the diagnosis, and the left-out residuals of Y − θ̂T and of m's targets.
-
-        They are computed together, so that the table of features need not be kept.
-        """
-        data = self.data
+    def _stages(self) -> _Stages:
+        data, count = self.data, self.data.source.shape[1]
         # Smoothing spreads a lone treated row or cluster over the others, which would hide it.
         lost = solve(LEAST_SQUARES, data, self._on(self.searcher.x[:, :0])).lost
-        halves = tuple(self.smoother(half)[1] for half in (1, 2))
-        smoother, predictions = self.smoother(0)
-        v = data.within(data.source - predictions.m_hat)
-        g_of_z = smoother(data.interact(v))
-        predictions = replace(predictions, g_of_z=g_of_z, halves=halves, hat=smoother.span)
+        ridge = self.ridge()
+        of_y, of_t, of_regressors = np.hsplit(ridge.left_out, [1, count + 1])
+        check_treatment_model(data, data.source - of_t)
+        missed = missed_by_coefficient(self.comparison(ridge), ridge.solution)
+        predictions = replace(ridge.predictions, hat=ridge.smoother.span, missed=missed)
         solution = solve(self.score, data, predictions)
-        solution = replace(solution, lost=np.vstack([lost, solution.lost]))
-        left = smoother.left_out(np.column_stack([solution.residual, v]), data)
-        check_treatment_model(data, data.source - left[:, 1:])
-        return solution, diagnose(self.score, data, predictions), left
+        of_y = of_y[:, 0] - of_regressors @ (solution.theta - ridge.solution.theta)
+        return _Stages(
+            replace(solution, lost=np.vstack([lost, solution.lost])),
+            diagnose(self.score, data, predictions),
+            np.column_stack([of_y, of_t]),
+            missed,
+        )
 
     @property
     def solution(self) -> Solution:
         """The effect, its covariance and each row's influence."""
-        return self._stages[0]
+        return self._stages.solution
 
     @property
     def diagnosis(self) -> Diagnosis | None:
         """What the data say about any instruments."""
-        return self._stages[1]
+        return self._stages.diagnosis
+
+    @property
+    def missed(self) -> Missed | None:
+        """What neighbours' residuals show that ``g_hat`` lacks."""
+        return self._stages.missed
 
     @property
     def m_hat(self) -> Array:
         """The prediction of T, or of the instruments, with each cluster left out in turn."""
-        return self.data.source - self._stages[2][:, 1:]
+        return self.data.source - self._stages.left_out[:, 1:]
 
     @property
     def g_hat(self) -> Array:
         """The fitted g, likewise."""
-        return self.data.y - self.data.phi_t @ self.solution.theta - self._stages[2][:, 0]
+        return self.data.y - self.data.phi_t @ self.solution.theta - self._stages.left_out[:, 0]
 
     @property
     def propensity(self) -> Array:
@@ -131,13 +172,18 @@ class SmoothedFit:
     @property
     def members(self) -> Sequence[PoolMember]:
         """The one model's left-out errors."""
-        of_y, *of_t = self.data.mean(self._stages[2] ** 2)
+        of_y, *of_t = self.data.mean(self._stages.left_out**2)
         return [PoolMember(SEARCH, np.mean(of_t) ** 0.5, of_y**0.5, "best for m and g")]
 
     @property
     def notes(self) -> list[str]:
-        """What was absorbed."""
-        return [*(self.data.absorbed.notes if self.data.absorbed else ())]
+        """What was absorbed, and any large correction."""
+        absorbed = self.data.absorbed.notes if self.data.absorbed else ()
+        return [*absorbed, *correction_note(self.solution.correction, self.solution.se)]
+
+
+def _left_by(smoother: Smoother, data: Data, columns: Array) -> Array:
+    return smoother.residual(data.within(columns))
 
 
 @dataclass(frozen=True)
@@ -153,11 +199,11 @@ class LeastSquaresFit(SmoothedFit):
         return solve(self.score, data, predictions), diagnose(self.score, data, predictions)
 
     @cached_property
-    def _stages(self) -> tuple[Solution, Diagnosis | None, Array]:
+    def _stages(self) -> _Stages:
         data, x = self.data, self.searcher.x * NO_PENALTY
         smoother = Smoother(Design.of(x.__getitem__, len(x), data.absorbed), data.w)
         targets = data.within(np.column_stack([self.solution.residual, data.source]))
-        return *self._solved, smoother.left_out(targets - smoother(targets), data)
+        return _Stages(*self._solved, smoother.left_out(smoother.residual(targets), data))
 
     @property
     def solution(self) -> Solution:

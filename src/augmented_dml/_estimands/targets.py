@@ -1,6 +1,6 @@
 """Doubly robust scores, and the models of each arm's effect that are learnt from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -34,14 +34,12 @@ class Targets:
     @cached_property
     def _arms(self) -> Arms:
         arms = self.stage.arms.held_out
-        return Arms(arms.e, arms.h + block_levels(self.data, arms.residual(self.data)))
+        return replace(arms, h=arms.h + block_levels(self.data, arms.residual(self.data)))
 
     @cached_property
     def scores(self) -> Array:
         """Unbiased for each row's effect of each arm if either model is right, (n, arms − 1)."""
-        data, arms = self.data, self._arms
-        own = arms.h + data.arms / arms.e * arms.residual(data)
-        return (own[1:] - own[0]).T
+        return _scores(self.data, self._arms.e, self._arms.corrected)
 
     @cached_property
     def x(self) -> Array:
@@ -97,7 +95,7 @@ class Targets:
             1e-3, 1
         )
         if not self._is_on_all or data.chances is not None:
-            return self.scores[:, arm - 1], w
+            return _scores(data, arms.e, arms.h)[:, arm - 1], w
         v = data.arms[arm] - arms.e[arm] / (arms.e[arm] + arms.e[0])
         target = arms.h[arm] - arms.h[0] + arms.residual(data) / v
         return target, w * v**2 * (data.arms[arm] + data.arms[0])
@@ -152,6 +150,11 @@ class Targets:
             return Ranking.of(judged, loudness, lambda a, b: self.learnt_from(a)[b, j], self.seed)
 
         return [*map(ranking, range(len(data.arms) - 1))]
+
+
+def _scores(data: Data, e: Array, h: Array) -> Array:
+    of_arms = h + data.arms / e * (data.y - data.in_own_arm(h))
+    return (of_arms[1:] - of_arms[0]).T
 
 
 def _predicted(models: list[EffectModel], inputs: Array) -> Array:

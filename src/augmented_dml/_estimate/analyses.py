@@ -62,6 +62,8 @@ def _of_outcome(
     elif not first.folds:
         notes.append("The audited estimate had no folds; its models were cross-fitted instead.")
     fit = fit_model(first.data, plan, n_jobs=n_jobs)
+    if plan.score is ADML_GIVEN:
+        fit = replace(fit, given_missed=own.missed)
     # A row for each treatment, which averages its segments.
     basis = None if labels.by is None else fit.data.basis
     shares = np.ones(1) if basis is None else fit.data.mean(basis)

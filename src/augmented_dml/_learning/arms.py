@@ -17,6 +17,8 @@ from augmented_dml._learning.arm_ridge import ArmFit, ArmRidge
 from augmented_dml._learning.chances import Chances, LinearChances, SearchedChances
 from augmented_dml._learning.features import SideBySide
 from augmented_dml._learning.learn import SEARCH, Searcher, Task
+from augmented_dml._learning.neighbours.comparison import Comparison
+from augmented_dml._learning.neighbours.residuals import of_arms
 from augmented_dml._learning.smoother import NO_PENALTY
 
 
@@ -61,17 +63,17 @@ class SmoothedArms:
         """There are none."""
         return []
 
-    def ridge(self, sample: int = 0) -> ArmRidge:
-        """With the features from the whole search, 0, or from a half, 1 or 2.
+    def ridge(self) -> ArmRidge:
+        """On the features that the searches find.
 
         The untreated are fewest where the treated are most, so one search has all arms. Where
         the arms' surfaces differ, each arm's own search shows it. The effect on the treated needs
         no model of theirs, so the joint features stand in for that search.
         """
         data, searcher = self.data, self.searcher
-        joint, each = Task(data.y, sample, data.t), np.eye(len(data.arms))
+        joint, each = Task(data.y, given=data.t), np.eye(len(data.arms))
         searched = 1 if self.chances.estimand == "att" else len(each)
-        own = [Task(data.y, sample, among=arm > 0) for arm in data.arms[:searched]]
+        own = [Task(data.y, among=arm > 0) for arm in data.arms[:searched]]
         found, every = searcher.find([joint, *own]), each.sum(axis=0)
         known = data.t[:, :0] if self.known is None else self.known.T
         known = (known - known.mean(axis=0)) / known.std(axis=0).clip(min=1e-300)
@@ -86,19 +88,25 @@ class SmoothedArms:
         return self.ridge().fit(self.data.y)
 
     @cached_property
-    def arms(self) -> Arms:
-        """The predictions, with those that leave each row's cluster out."""
+    def _plain(self) -> Arms:
         return Arms(self.chances.bounded, self._whole.h, self._whole.left_out)
 
-    def learning_curve(self) -> list[Arms]:
-        """With the outcome's features from all rows, and then from each half.
+    def comparison(self) -> Comparison:
+        """Of both models' residuals, among their neighbours."""
+        chances, seed = self.chances, self.searcher.seed
+        refits = chances.refit, self._whole.ridge.smoother.residual
+        return of_arms(chances.estimand, self.data, self._plain, chances.score, seed, *refits)
 
-        Under known chances, learning leaves no bias to allow for.
-        """
+    @cached_property
+    def arms(self) -> Arms:
+        """The predictions. Under a known design, learning leaves no bias to correct."""
         if self.data.chances is not None:
-            return []
-        halves = (self.ridge(half).fit(self.data.y).h for half in (1, 2))
-        return [self.arms, *(Arms(self.arms.e, h) for h in halves)]
+            return self._plain
+        return replace(self._plain, missed=self.comparison().missed())
+
+    def learning_curve(self) -> list[Arms]:
+        """Only a pool of named learners has one."""
+        return []
 
     def carried(self, aipw: AIPW) -> Array:
         """Each row's influence on the arms' means, through both models' coefficients."""
@@ -149,13 +157,14 @@ class LinearArms(SmoothedArms):
         """A constant and the controls."""
         return np.column_stack([np.ones(len(self.data.y)), self.searcher.x])
 
-    def ridge(self, sample: int = 0) -> ArmRidge:
+    def ridge(self) -> ArmRidge:
         """The same for every outcome."""
         return self.regression
 
-    def learning_curve(self) -> list[Arms]:
-        """A model that was named has none."""
-        return []
+    @cached_property
+    def arms(self) -> Arms:
+        """A model that was named is used as it is."""
+        return self._plain
 
     @property
     def members(self) -> Sequence[PoolMember]:

@@ -77,6 +77,10 @@ class Chances:
         """Each row's influence on the arms' means, through fitting the model."""
         return 0.0
 
+    def refit(self, columns: Array) -> Array:
+        """What fitting the model would leave of other columns than the arms, to first order."""
+        return columns
+
 
 @dataclass(frozen=True)
 class LearntChances(Chances):
@@ -139,6 +143,10 @@ class SearchedChances(LearntChances):
         """Each row's influence on the arms' means, through the coefficients."""
         pairs = zip(self.pairs, self.logistics, strict=True)
         return sum(logistic.carried(aipw.by_log_odds(arm, self.values)) for arm, logistic in pairs)
+
+    def refit(self, columns: Array) -> Array:
+        """Less the mean of each pair's last Newton step on them."""
+        return columns - sum(each.smoother(columns) for each in self.logistics) / len(self.pairs)
 
 
 @dataclass(frozen=True)

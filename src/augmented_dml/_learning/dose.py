@@ -127,6 +127,15 @@ class DoseModel:
         """E[T | X]. Left-out predictions would not do: where it is flat, they mirror the dose."""
         return self._mean[0]
 
+    @property
+    def held_out(self) -> Array:
+        """The same, had each row's cluster been left out."""
+        return self.t - self._mean[1]
+
+    def refit(self, columns: Array) -> Array:
+        """What the mean's regression leaves of other columns."""
+        return Smoother(Design.of(self.features, len(columns)), self.data.w).residual(columns)
+
     @cached_property
     def _spread(self) -> tuple[Array, float]:
         if self.whole is not None:

@@ -29,7 +29,7 @@ class Logistic:
         self.index = np.full(design.n, self.coef[0])
         for _ in range(_UPDATES if penalty is None and design.width > 1 else 0):
             self._step()
-            freedom = np.sum(1 - self.penalty * self._smoother.variances[1:])
+            freedom = np.sum(1 - self.penalty * self.smoother.variances[1:])
             wanted = freedom / max(self.coef[1:] @ self.coef[1:], 1e-300)
             self.penalty = float(np.clip(wanted, self.penalty / _STRIDE, self.penalty * _STRIDE))
         for _ in range(_STEPS):
@@ -45,9 +45,9 @@ class Logistic:
         """Move the coefficients, and say how much log likelihood that promised."""
         t, w, e = self.data.t[:, 0], self.data.w, self.values
         self._slope = (e * (1 - e)).clip(min=_LEAST_SLOPE)
-        self._smoother = Smoother(self.design, w * self._slope, penalty=self.penalty)
+        self.smoother = Smoother(self.design, w * self._slope, penalty=self.penalty)
         pull = self.design.transposed(w * (t - e)) - self.penalty * np.append(0, self.coef[1:])
-        move = self._smoother.solve(pull)
+        move = self.smoother.solve(pull)
         along = self.design @ move
 
         def cost(share: float) -> float:
@@ -67,11 +67,11 @@ class Logistic:
     def left_out(self) -> Array:
         """Each row's log odds, one Newton step towards the fit without its cluster."""
         working = (self.data.t - self.values[:, None]) / self._slope[:, None]
-        return self.index + (working - self._smoother.left_out(working, self.data))[:, 0]
+        return self.index + (working - self.smoother.left_out(working, self.data))[:, 0]
 
     def carried(self, slopes: Array) -> Array:
         """Each row's influence on estimates that have these derivatives by each log odds."""
-        pull = self._smoother.solve(self.design.transposed(slopes))
+        pull = self.smoother.solve(self.design.transposed(slopes))
         return (self.design @ pull) * self._scores[:, None]
 
     @cached_property

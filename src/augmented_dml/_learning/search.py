@@ -28,8 +28,9 @@ _LEADERS = 30
 # Leaders are chosen for their fit, so too many would fit the noise.
 _ROWS_PER_LEADER = 50
 _FEWEST = 4
-_PASSES = 2
-_PARTS_IN_A_PASS = 6
+_MOST_PARTS = 6
+# The cost grows as the square of the features. What more of them would fit is left to neighbours.
+_MOST_FEATURES = 300
 _MAX_CENTRES = 300
 # A stepwise term is the best of thousands, so it stays only with t² over 1 / (1 − this).
 _FIRM = 0.95
@@ -89,13 +90,11 @@ class _Search:
         model.rewhiten()
         # Smooth terms would only stand in for parts that are yet to be found, and hide them.
         self._add_terms([term for term in self._terms() if term.jumps])
-        for turn in range(_PASSES):
-            if not self._grow() and turn:
-                break
-            terms = self._terms()
-            model.keep(np.array([not isinstance(block, Terms) for block in model.blocks]))
-            self._add_terms(terms)
-            model.rewhiten()
+        self._grow()
+        terms = self._terms()
+        model.keep(np.array([not isinstance(block, Terms) for block in model.blocks]))
+        self._add_terms(terms)
+        model.rewhiten()
         if len(self.inputs.rest):
             rest = model.offer(Line(2 * self.p + np.arange(len(self.inputs.rest))))
             model.add([rest.block], rest.penalty)
@@ -112,16 +111,14 @@ class _Search:
         self.model.add(terms, penalty=1e-2, least=_FIRM)
         self.model.tune(4)
 
-    def _grow(self) -> bool:
-        """Add parts until none pays, and say whether any did."""
+    def _grow(self) -> None:
+        """Add parts until none pays."""
         tried: set[Subset] = set()
-        for count in range(_PARTS_IN_A_PASS):
-            offer = self._best(tried)
-            if offer is None:
-                return count > 0
+        for _ in range(_MOST_PARTS):
+            if len(self.model.penalties) > _MOST_FEATURES or not (offer := self._best(tried)):
+                return
             self.model.add([offer.block], offer.penalty)
             self.model.tune(3)
-        return True
 
     def _best(self, tried: set[Subset]) -> Offer | None:
         notable = self.scan.notable(self.model.residual * self.model.root, self.used)

@@ -51,6 +51,10 @@ class Smoother:
         """H·values."""
         return self.design @ self.coefficients(values)
 
+    def residual(self, values: Array) -> Array:
+        """(I − H)·values."""
+        return values - self(values)
+
     def left_out(self, residual: Array, data: Data) -> Array:
         """The residuals, (n, c), had each row or each cluster been left out of its coefficients."""
         root = np.sqrt(self.w)[:, None]
@@ -59,4 +63,6 @@ class Smoother:
 
     def span(self, rows: Indices | slice) -> Array:
         """Those rows of the Q for which √W·H = QQ′·√W."""
-        return ((self._half.T @ self.design[rows].T) * np.sqrt(self.w[rows])).T
+        span = linalg.blas.dtrmm(1.0, self._half, self.design[rows], side=1)
+        span *= np.sqrt(self.w[rows])[:, None]
+        return span

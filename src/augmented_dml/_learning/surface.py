@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from augmented_dml._core.data import Array, Data, Indices
+from augmented_dml._core.missed import Missed
 from augmented_dml._learning.blocks import SHARES
 from augmented_dml._learning.design import Design
 from augmented_dml._learning.dose import Curves, DoseModel
 from augmented_dml._learning.features import Features
 from augmented_dml._learning.learn import Task
+from augmented_dml._learning.neighbours.comparison import Comparison, Residual
 from augmented_dml._learning.smoother import Smoother
 from augmented_dml._learning.tuned import Tuned, trusted_range
 
@@ -136,6 +138,17 @@ class Surface:
     def residual(self) -> Array:
         """What it leaves of the outcome."""
         return self._target - self.smoother.design @ self.smoother.fitted
+
+    @cached_property
+    def missed(self) -> Missed | None:
+        """What neighbours' residuals show that it lacks at every dose, if no model was named."""
+        data, dose = self.data, self.dose
+        if not (self._is_searched and dose.is_searched):
+            return None
+        treatment = Residual(data.t - dose.mean[:, None], dose.refit)
+        outcome = Residual(self.residual[:, None], self.smoother.residual)
+        m_hat, seed = dose.held_out[:, None], dose.searcher.seed
+        return Comparison(data, treatment, outcome, data.t, m_hat, seed).missed()
 
     @cached_property
     def _unseen(self) -> tuple[Array, NDArray[np.bool_]]:

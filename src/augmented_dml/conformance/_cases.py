@@ -46,6 +46,18 @@ def _weighted_panel() -> Sample:
     return replace(sample, weights=np.exp(sample.x[:, 1] / 2))
 
 
+def _rough_panel() -> Sample:
+    """Each pair of two controls' values has a level of its own, which the search cannot follow."""
+    rng = np.random.default_rng(0)
+    units, periods = np.indices((200, 4)).reshape(2, -1)
+    x = rng.integers(9, size=(800, 2))
+    level = 2 * rng.normal(size=(9, 9))[x[:, 0], x[:, 1]]
+    t = level + rng.normal(size=200)[units] + rng.normal(size=800)
+    y = t / 2 + level + rng.normal(size=800)
+    weights = rng.uniform(0.5, 2, 800)
+    return Sample(y, t, 1.0 * x, 0.5, level, level, groups=units, periods=periods, weights=weights)
+
+
 def _sampled_programme() -> Sample:
     sample = datasets.make_programme(600, clusters=60, random_state=0)
     return replace(sample, weights=np.exp(sample.x[:, 2] / 2))
@@ -103,6 +115,7 @@ DESIGNS: dict[str, Callable[[], Sample]] = {
     "weighted, clustered instruments": _sampled_instruments,
     "instrumented panel": _instrumented_panel,
     "programme": partial(datasets.make_programme, 600, random_state=0),
+    "rough, weighted panel": _rough_panel,
     "small programme": partial(datasets.make_programme, 200, random_state=0),
     "weighted, clustered programme": _sampled_programme,
     "three arms": partial(_experiment, 3),
@@ -183,6 +196,7 @@ _PROGRAMMES: list[tuple[str, str, Literal["constant", "varying"]]] = [
 _DEFAULTS = (
     *("paper", "binary", "weights and clusters", "two-way clusters"),
     *("weighted, unbalanced panel", "an instrument", "instrumented panel"),
+    "rough, weighted panel",
 )
 
 CASES: tuple[Case, ...] = (

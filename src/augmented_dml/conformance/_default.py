@@ -1,4 +1,4 @@
-"""Runs a case through the default of ``estimate``, and gives its features to the reference."""
+"""Runs a case through the default, and gives its random choices to the reference."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ from augmented_dml._estimands.smoothed import SmoothedFit
 from augmented_dml._estimate.entry import estimate
 from augmented_dml._learning.arms import SmoothedArms
 from augmented_dml._learning.chances import SearchedChances
+from augmented_dml._learning.neighbours.comparison import Comparison
 from augmented_dml.conformance._cases import Case
 from augmented_dml.conformance._setup import Numbers
 
@@ -35,20 +36,25 @@ def both(case: Case) -> tuple[Numbers, Numbers]:
     sampling = {"weights": sample.weights, "clusters": ways, "fixed_effects": labels, "z": sample.z}
     given: dict[str, Any] = {name: v[rows] for name, v in sampling.items() if v is not None}
     if isinstance(fit, SmoothedFit):
-        whole, *halves = (fit.smoother(j)[0].design[:][:, 1:] for j in range(3))
-        expected = reference.smoothed(y, t, whole, halves=halves, **given)
+        ridge = fit.ridge()
+        given["neighbours"] = _neighbours(fit.comparison(ridge))
+        expected = reference.smoothed(y, t, ridge.smoother.design[:][:, 1:], **given)
     else:
         assert isinstance(fit, AverageFit)
         assert isinstance(fit.stage, SmoothedArms)
         chances = fit.stage.chances
         assert isinstance(chances, SearchedChances)
-        arms, *of_halves = (
-            tuple((ridge.table[:] * serves)[:, 2:] for serves in ridge.serves)
-            for ridge in map(fit.stage.ridge, range(3))
-        )
-        given |= {"estimand": case.estimand, "scope": case.scope, "halves": of_halves}
+        regression = fit.stage.ridge()
+        untreated, treated = ((regression.table[:] * on)[:, 2:] for on in regression.serves)
+        given |= {"estimand": case.estimand, "scope": case.scope}
+        given["neighbours"] = _neighbours(fit.stage.comparison())
         (logistic,) = chances.logistics
         of_t = logistic.design[:][:, 1:] / np.sqrt(logistic.penalty)
-        expected = reference.smoothed_average(y, t, of_t, arms, **given)
+        expected = reference.smoothed_average(y, t, of_t, (untreated, treated), **given)
     actual = Numbers(result.coef.to_numpy(), result.se.to_numpy())
     return actual, Numbers(np.array([expected.theta]), np.array([expected.se]))
+
+
+def _neighbours(comparison: Comparison) -> reference.Neighbours:
+    sought, blind = (sweep.partitions for sweep in comparison.sweeps)
+    return reference.Neighbours(sought, blind, comparison.surfaces, comparison.signs)

@@ -24,6 +24,7 @@ from augmented_dml.reference._formulas import (
     z_estimator,
 )
 from augmented_dml.reference._instruments import InstrumentalFit, anderson_rubin, instrumental
+from augmented_dml.reference._neighbours import Neighbours
 from augmented_dml.reference._smoothed import smoothed, smoothed_average
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "CrossFit",
     "Estimate",
     "InstrumentalFit",
+    "Neighbours",
     "OnFeatures",
     "adml",
     "aipw",

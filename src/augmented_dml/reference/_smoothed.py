@@ -3,7 +3,6 @@
 Features are scaled so that the ridge penalty on each is 1.
 """
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -19,6 +18,7 @@ from augmented_dml.reference._algebra import (
     vectors,
 )
 from augmented_dml.reference._crossfit import within
+from augmented_dml.reference._neighbours import Neighbours, correction
 
 
 def smoothed(
@@ -26,7 +26,7 @@ def smoothed(
     t: ArrayLike,
     features: Array,
     *,
-    halves: Sequence[Array] = (),
+    neighbours: Neighbours | None = None,
     z: ArrayLike | None = None,
     weights: Array | None = None,
     clusters: ArrayLike | None = None,
@@ -42,8 +42,8 @@ def smoothed(
         The outcome and the treatment.
     features : (n, k)
         Those of both, without a constant.
-    halves : list of (n, k) arrays
-        The features from each half of the rows. The variance gains the square of their mean move.
+    neighbours : Neighbours, optional
+        With them, what neighbouring rows' residuals share is taken out, as the default does.
     z : (n,), optional
         An instrument, which takes the place of t in a.
     weights, clusters, fixed_effects
@@ -59,24 +59,35 @@ def smoothed(
         dummies = np.hstack([way[:, None] == np.unique(way) for way in labels.T]).astype(float)
         kept = 1 - shared_leverage(labels, np.reshape(clusters, (n, -1)))
 
-    def solved(table: Array) -> tuple[float, Array]:
-        """The estimate and each row's influence on it. All rows are multiplied by √w."""
-        left = within(np.column_stack([y, t, source, table]), dummies, w)
-        own_y, own_t, own_z = (left[:, :3] * np.sqrt(w)[:, None]).T
-        design = np.column_stack([np.ones(n), left[:, 3:]]) * np.sqrt(w)[:, None]
-        hat = design @ _ridge(design, free=1)
-        v = own_z - hat @ own_z
-        a = v - hat @ v
-        theta = a @ own_y / (a @ own_t)
-        residual = (np.eye(n) - hat) @ (own_y - theta * own_t)
-        along = orthonormal(v[:, None])
-        residual = _held_out(hat, _held_out(along @ along.T, residual, clusters), clusters)
-        return theta, a * residual / (a @ own_t)
+    # From here on, all rows are multiplied by √w, but for those that go to ``correction``.
+    root = np.sqrt(w)
+    demean = within(np.eye(n), dummies, w)
+    design = np.column_stack([np.ones(n), demean @ features]) * root[:, None]
+    hat = design @ _ridge(design, free=1)
+    left = np.eye(n) - hat
+    of_y, of_t, v = (left @ (root * (demean @ column)) for column in (y, t, source))
+    theta, allowance = v @ of_y / (v @ of_t), 0.0
 
-    theta, influence = solved(features)
-    b = np.mean([solved(half)[0] for half in halves]) - theta if halves else 0.0
+    if neighbours is not None:
+        refit = (left * root / root[:, None]) @ demean
+        whole = demean @ (source - w @ source / n)
+        unseen = demean @ (_held_out(hat, v, clusters) / root)
+        explained = max(float(1 - w @ unseen**2 / (w @ whole**2)), 0)
+        residuals = v / root, (of_y - theta * of_t) / root
+        found = correction(neighbours, residuals, (refit, refit), explained, w, clusters, demean)
+        shared = (demean @ found.matrix) * root[:, None] / root
+        if z is None:
+            of_y = of_y - shared @ (of_y - theta * of_t)
+        else:
+            of_y, of_t = of_y - shared @ of_y, of_t - shared @ of_t
+        theta = v @ of_y / (v @ of_t)
+        allowance = np.sum(((v * root) @ found.doubts / (v @ of_t)) ** 2)
+
+    along = orthonormal(v[:, None])
+    residual = _held_out(hat, _held_out(along @ along.T, of_y - theta * of_t, clusters), clusters)
+    influence = (left @ v) * residual / (v @ of_t)
     variance = sandwich(influence[:, None], clusters).item() / kept
-    return Estimate(float(theta), float(np.sqrt(variance + b**2)))
+    return Estimate(float(theta), float(np.sqrt(variance + allowance)))
 
 
 def smoothed_average(
@@ -87,7 +98,7 @@ def smoothed_average(
     *,
     estimand: Literal["att", "ate"],
     scope: Literal["population", "sample"] = "population",
-    halves: Sequence[tuple[Array, Array]] = (),
+    neighbours: Neighbours | None = None,
     weights: Array | None = None,
     clusters: ArrayLike | None = None,
 ) -> Estimate:
@@ -103,8 +114,8 @@ def smoothed_average(
         The outcome's features had each row been untreated, and treated. Each arm gets a constant.
     estimand, scope
         As in ``estimate``.
-    halves : list of pairs of arrays
-        The outcome's features from each half of the rows, as in :func:`smoothed`.
+    neighbours : Neighbours, optional
+        As in :func:`smoothed`.
     weights, clusters : (n,), optional
     """
     y, t = vectors(y=y, t=t)
@@ -119,16 +130,31 @@ def smoothed_average(
         masses = [t, (1 - t) * e / (1 - e), t]
     described, untreated, treated = (w * mass / (w @ mass) for mass in masses)
 
-    def predictors(arms: tuple[Array, Array], rows: Any = slice(None)) -> list[Array]:
+    def predictors(rows: Any = slice(None)) -> list[Array]:
         """The matrices that turn the outcomes of some rows into every row's h₀ and h₁."""
-        tables = [np.column_stack([np.ones(n), np.full(n, a), arms[a]]) for a in (0, 1)]
+        tables = [np.column_stack([np.ones(n), np.full(n, a), of_outcome[a]]) for a in (0, 1)]
         seen = np.where(t[:, None] == 1, tables[1], tables[0]) * np.sqrt(w)[:, None]
         return [table @ (_ridge(seen[rows], free=2) * np.sqrt(w[rows])) for table in tables]
 
-    def pull(arms: tuple[Array, Array]) -> Array:
-        """The estimate is this times y."""
-        h0, h1 = predictors(arms)
-        return treated - untreated + (described - treated) @ h1 - (described - untreated) @ h0
+    h0, h1 = predictors()
+    # Before any correction, the estimate is this times y.
+    pull = treated - untreated + (described - treated) @ h1 - (described - untreated) @ h0
+
+    missed, allowance = np.zeros(n), 0.0
+    if neighbours is not None:
+        own_e = np.where(t == 1, e, 1 - e)
+        mix = (1 - t) / own_e if estimand == "att" else (1 - own_e) / own_e
+        of_y = np.eye(n) - np.where(t[:, None] == 1, h1, h0)
+        slope = fitted_e * (1 - fitted_e)
+        of_t = response / slope[:, None] * slope
+        refits = np.eye(n) - of_t, mix[:, None] * of_y / np.where(mix > 0, mix, np.inf)
+        residuals = (treated - untreated) / w, mix * (of_y @ y)
+        explained = _explained(t, fitted_e, of_t, w, clusters)
+        found = correction(
+            neighbours, residuals, refits, explained, w, clusters, np.eye(n), float(w @ mix**2 / n)
+        )
+        missed = found.matrix @ residuals[1]
+        allowance = float(np.sum(((treated - untreated) @ found.doubts) ** 2))
 
     def centred(values: Array, shares: Array) -> Array:
         return shares * (values - shares @ values)
@@ -138,11 +164,12 @@ def smoothed_average(
 
     left_out = np.empty((2, n))
     for rows in np.unique(together, axis=0):
-        left_out[:, rows] = [h[rows] @ y[~rows] for h in predictors(of_outcome, ~rows)]
+        left_out[:, rows] = [h[rows] @ y[~rows] for h in predictors(~rows)]
     residual = y - np.where(t == 1, left_out[1], left_out[0])
-    influence = (pull(of_outcome) - treated + untreated) * residual
+    influence = (pull - treated + untreated) * residual
+    left_out += missed
     influence -= jackknifed(y - left_out[0], untreated)
-    fitted = [y - h @ y for h in predictors(of_outcome)]
+    fitted = [y - h @ y - missed for h in (h0, h1)]
     by_e = -centred(fitted[0], untreated) / (1 - e)
     if estimand == "att":
         influence, by_e = influence + jackknifed(y - left_out[0]), by_e / e
@@ -152,9 +179,15 @@ def smoothed_average(
     influence += (by_e * (e == fitted_e)) @ response * (t - fitted_e)
     if scope == "sample":
         influence -= jackknifed(left_out[1] - left_out[0])
-    theta = pull(of_outcome) @ y
-    b = np.mean([pull(half) @ y for half in halves]) - theta if halves else 0.0
-    return Estimate(float(theta), float(np.sqrt(influence @ together @ influence + b**2)))
+    theta = pull @ y - (treated - untreated) @ missed
+    return Estimate(float(theta), float(np.sqrt(influence @ together @ influence + allowance)))
+
+
+def _explained(t: Array, e: Array, hat: Array, w: Array, clusters: Any) -> float:
+    """The R² of propensity scores that take one Newton step towards leaving each cluster out."""
+    working = (t - e) / (e * (1 - e))
+    log_odds = np.log(e / (1 - e)) + working - _held_out(hat, working, clusters)
+    return max(1 - w @ (t - 1 / (1 + np.exp(-log_odds))) ** 2 / (w @ (t - w @ t / w.sum()) ** 2), 0)
 
 
 def _ridge(design: Array, free: int) -> Array:

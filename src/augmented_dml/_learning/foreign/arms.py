@@ -29,6 +29,7 @@ from augmented_dml._learning.foreign.members import stacked_members
 from augmented_dml._learning.foreign.sandwich import carried, design, is_parametric
 from augmented_dml._learning.foreign.stacking import Stack
 from augmented_dml._learning.foreign.twins import regressor_twin
+from augmented_dml._learning.neighbours.residuals import of_arms
 from augmented_dml.errors import InputError
 
 _FEWEST = 3
@@ -102,7 +103,11 @@ class CrossFittedArms:
     def arms(self) -> Arms:
         """The predictions."""
         e, h = self.chances.bounded, [stack.values for stack in self._of_y]
-        return Arms(e, np.array(h if len(h) > 1 else [*h, h[0] + self._effect_on_the_treated()]))
+        arms = Arms(e, np.array(h if len(h) > 1 else [*h, h[0] + self._effect_on_the_treated()]))
+        if not self._roles.is_library:
+            return arms
+        comparison = of_arms(self.chances.estimand, self.data, arms, self.chances.score, self.seed)
+        return replace(arms, missed=comparison.missed())
 
     def _effect_on_the_treated(self) -> Array:
         """It is usually simpler than their outcome. The estimate itself does not depend on it."""
@@ -135,7 +140,7 @@ class CrossFittedArms:
         )
 
     def learning_curve(self) -> list[Arms]:
-        """A pool's leading members alone, on their training folds and then on each half."""
+        """A named pool's leading members alone, on their training folds and then on each half."""
         return self._curve[0]
 
     @property
@@ -145,7 +150,7 @@ class CrossFittedArms:
 
     @cached_property
     def _curve(self) -> tuple[list[Arms], list[str]]:
-        if not self._roles.treatment_pool:
+        if self._roles.is_library or not self._roles.treatment_pool:
             return [], []
         whole = self._leaders()
         try:

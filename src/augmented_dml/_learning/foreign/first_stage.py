@@ -10,8 +10,9 @@ import numpy as np
 from augmented_dml._core.data import Array, Data, Predictions, take
 from augmented_dml._core.identification import check_treatment_model, is_binary
 from augmented_dml._core.members import PoolMember
+from augmented_dml._core.missed import Missed
 from augmented_dml._core.scores import ADML, PARTIALLING_OUT, Score
-from augmented_dml._core.solver import Solution
+from augmented_dml._core.solver import Solution, solve
 from augmented_dml._learning.foreign.crossfit import CrossFitter
 from augmented_dml._learning.foreign.estimators import Estimator, predict_columns
 from augmented_dml._learning.foreign.folds import halved
@@ -19,6 +20,7 @@ from augmented_dml._learning.foreign.learners import Learner, Learners, OutOfFol
 from augmented_dml._learning.foreign.members import members
 from augmented_dml._learning.foreign.outcome import OutcomeLearner, compare, interim
 from augmented_dml._learning.foreign.rounds import MAX_ROUNDS
+from augmented_dml._learning.neighbours.residuals import missed_by_coefficient, of_predictions
 from augmented_dml.errors import InputError
 
 # Trees wander instead of converging, so refits stop once one moves no coefficient by more
@@ -76,6 +78,7 @@ class FirstStage:
     r: OutOfFold | None = None
     g_of_z: Array | None = None
     halves: tuple[Predictions, ...] = ()
+    missed: Missed | None = None
     fitted_at: Array | None = None
     members: Sequence[PoolMember] = ()
     notes: Sequence[str] = ()
@@ -85,7 +88,8 @@ class FirstStage:
         """The out-of-fold predictions."""
         nothing = np.empty((len(self.m.values), 0))
         parts = [nothing if part is None else part.values for part in self._parts]
-        return replace(_predictions(parts, self.fitted_at), g_of_z=self.g_of_z, halves=self.halves)
+        plain = _predictions(parts, self.fitted_at)
+        return replace(plain, g_of_z=self.g_of_z, halves=self.halves, missed=self.missed)
 
     def fold(self, index: int) -> FoldModels:
         """One fold's models; the cross-fitter must have kept them."""
@@ -105,9 +109,9 @@ def _predictions(parts: list[Array], fitted_at: Array | None) -> Predictions:
 
 
 def fit_first_stage(
-    score: Score, data: Data, fitter: CrossFitter, learners: Learners
+    score: Score, data: Data, fitter: CrossFitter, learners: Learners, seed: int
 ) -> FirstStage:
-    """Cross-fit what ``score`` needs."""
+    """Cross-fit what ``score`` needs. The seed is for comparing neighbours."""
     for member in learners.treatment_pool:
         if isinstance(member, Learner) and member.classifies and not is_binary(data.source):
             raise InputError(
@@ -152,6 +156,8 @@ def fit_first_stage(
         return stage
     losses = losses or [fitter.loss(data.y - data.phi_t @ solution.theta, stage.offset.values)]
     stage = replace(stage, members=members(data, fitter, learners, losses, m, g.learner))
+    if learners.is_library:
+        return replace(stage, missed=_missed(score, data, fitter, stage, seed))
     return _with_halves(stage, data, m, g, target)
 
 
@@ -214,6 +220,20 @@ def _carried(g: OutcomeLearner, target: Array, solution: Solution) -> Array:
     z = np.zeros((len(target), solution.excluded.shape[1]))
     z[g.fitter.rows] = solution.excluded
     return g.response(target, z).values
+
+
+def _missed(
+    score: Score, data: Data, fitter: CrossFitter, stage: FirstStage, seed: int
+) -> Missed | None:
+    """What neighbours' residuals share, among the rows that have predictions."""
+    tested, predictions = take(data, fitter.rows), take(stage.predictions, fitter.rows)
+    solution = solve(score, replace(tested, clusters=None), predictions)
+    comparison = of_predictions(tested, predictions.m_hat, solution.residual, seed)
+    missed = missed_by_coefficient(comparison, solution)
+    # A row that no fold tests takes no part in the final stage, so any row can stand in for it.
+    positions = np.zeros(len(data.y), np.intp)
+    positions[fitter.rows] = np.arange(len(tested.y))
+    return None if missed is None else missed[positions]
 
 
 def _with_halves(

@@ -194,6 +194,11 @@ class Learners:
 
         return words(self.g or self.l), words(self.treatment_pool or self.m)
 
+    @property
+    def is_library(self) -> bool:
+        """Whether the library competes for both models, whatever else does."""
+        return has_library(self.treatment_pool) and has_library(self.g)
+
     def pooled(self, extra: Sequence[Source]) -> "Learners":
         """With ``extra`` members, if any. All then predict T, and all regressors compete for g."""
         if not extra:
