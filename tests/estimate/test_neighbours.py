@@ -111,7 +111,8 @@ def test_each_estimand_loses_the_bias_that_the_search_leaves(name, uncorrected):
     def run():
         return estimate(make(), **ROLES, **options)
 
-    assert_mended(run(), uncorrected(run))
+    assert_mended(result := run(), uncorrected(run))
+    assert any("missed some confounding" in note for note in result.notes)
 
 
 def test_so_does_each_cell_of_did(uncorrected):
@@ -167,10 +168,10 @@ def test_an_effect_as_rough_as_the_surface_leaves_the_effect_on_the_treated_alon
     assert abs(result.coef["t"] - truth) < 2.5 * result.se["t"] < 0.35
 
 
-def test_the_result_says_how_far_it_moved_and_allows_for_the_rest(uncorrected):
+def test_the_result_says_that_it_moved_and_allows_for_the_rest(uncorrected):
     result, plain = estimate(dose(), **ROLES), uncorrected(lambda: estimate(dose(), **ROLES))
     move = abs(result.coef["t"] - plain.coef["t"])
-    assert f"moved the estimate by {move / result.se['t']:.1f} standard errors" in result.notes[-1]
+    assert "moved the estimate by over a standard error" in result.notes[-1]
     assert 0.1 * move < result.allowance["t"] < 0.3 * move
 
 
@@ -274,9 +275,9 @@ def test_a_partition_is_sought_only_where_residuals_are_alike():
     table, level, rng = days()
     trees = Trees(ranked(np.c_[table, rng.normal(size=(3000, 10))], []), rng)
     noise = rng.standard_t(2, size=(3000, 2))
-    assert sought_partitions(trees, noise, np.asarray) == []
+    assert sought_partitions(trees, noise, None, np.asarray) == []
     rough = (level - table["size"].to_numpy() / 2 + rng.normal(size=3000))[:, None]
-    first = sought_partitions(trees, rough, np.asarray)[0]
+    first = sought_partitions(trees, rough, None, np.asarray)[0]
     assert table.groupby(first.cell)[["month", "day"]].nunique().median().max() == 1
 
 
@@ -294,3 +295,56 @@ def test_a_known_bound_gives_the_textbook_normal_posterior():
     # The bias is N(0, 1), and the reading is twice that plus N(0, 4).
     assert multiple == pytest.approx(2 / 8)
     assert variance + multiple**2 * 4 == pytest.approx(4 / 8)
+
+
+def test_a_clusters_own_noise_is_not_sought_as_a_level_of_its_controls():
+    rng, groups = np.random.default_rng(0), np.arange(2000) // 10
+    trees = Trees(ranked(rng.normal(size=(200, 2))[groups], []), rng)
+    noise = rng.normal(size=(2000, 2))
+    shared = noise + rng.normal(size=(200, 2))[groups]
+    of_treatment = np.c_[shared[:, 0], noise[:, 1]]
+    assert sought_partitions(trees, of_treatment, None, np.asarray)
+    assert sought_partitions(trees, of_treatment, groups, np.asarray) == []
+    (first,) = sought_partitions(trees, shared, groups, np.asarray)
+    assert np.array_equal(first.cell, groups)
+    assert first.shrinkage == pytest.approx(1, rel=0.3)
+
+
+@pytest.mark.parametrize("as_frequency", [False, True])
+def test_copies_of_a_row_are_not_its_neighbours(as_frequency, uncorrected):
+    s = datasets.make_smooth(600, random_state=0)
+    data = pd.DataFrame(s.x).assign(y=s.y, t=s.t).sample(frac=1, replace=True, random_state=0)
+    options = {"frequency": "count"} if as_frequency else {}
+    data = data.value_counts().reset_index() if as_frequency else data.reset_index(drop=True)
+
+    def run():
+        return estimate(data, **ROLES | {"controls": ...}, **options)
+
+    after, before = run(), uncorrected(run)
+    assert after.coef["t"] == pytest.approx(before.coef["t"], abs=before.se["t"] / 2)
+    assert after.se["t"] < 1.5 * before.se["t"]
+
+
+def schools():
+    """One control tells the schools apart, and each school has one treatment."""
+    rng, school = np.random.default_rng(0), np.arange(2000) // 25
+    wealth, t, level = rng.normal(size=(3, 80))[:, school]
+    own = wealth + rng.normal(size=2000)
+    y = EFFECT * t + wealth + own + level / 3 + rng.normal(size=2000)
+    return pd.DataFrame(
+        {"y": y, "t": t + wealth / 2, "wealth": wealth, "own": own, "school": school}
+    )
+
+
+def test_a_treatment_by_cluster_is_not_taken_for_a_rough_one(uncorrected):
+    def run():
+        return estimate(schools(), **ROLES | {"controls": ["wealth", "own"]}, cluster="school")
+
+    after, before = run(), uncorrected(run)
+    assert after.coef["t"] == pytest.approx(before.coef["t"], abs=before.se["t"] / 4)
+    assert after.se["t"] < 1.2 * before.se["t"]
+
+
+def test_unnamed_clusters_are_pointed_out():
+    result = estimate(schools(), **ROLES | {"controls": ["wealth", "own"]})
+    assert any("cluster" in note for note in result.notes)

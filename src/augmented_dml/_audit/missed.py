@@ -120,7 +120,7 @@ def _finding(biases: Sequence[_Bias | None], what: str) -> Finding:
     if (bias := _clearest([each for each in biases if each])) is None:
         return not_run(MISSED, "It needs controls by which rows have neighbours.")
     p = bias.p_value
-    message = "Nothing was found that both of your models miss."
+    message = "Neighbouring rows showed nothing that both of your models miss."
     if p < LEVEL:
         message = (
             "Rows with like controls have like residuals under both of your models. What they "

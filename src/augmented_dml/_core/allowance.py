@@ -27,8 +27,7 @@ def scarcity(term: str, size: float, se: float) -> list[str]:
     if size**2 <= 4 * (se**2 - size**2):
         return []
     return [
-        f"The data are too few for this surface: the models of the controls are still improving "
-        f"with more rows. Possible bias ({size:.2g}) outweighs sampling error in the interval for "
-        f"{term}, and may be larger still. More rows, or controls recoded by what you know of "
-        "their shape, would help."
+        f"The data are too few for this surface. Possible bias ({size:.2g}), from what the models "
+        f"of the controls miss, outweighs sampling error in the interval for {term}, and may be "
+        "larger still. More rows, or controls recoded by what you know of their shape, would help."
     ]

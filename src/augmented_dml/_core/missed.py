@@ -21,15 +21,18 @@ class Missed:
         Each column is an error that ``values`` may have, of one standard deviation.
     of_regressors : (n, k), optional
         The same for the treatments' residuals, under instruments. ``values`` is then Y's at θ = 0.
+    notes : tuple of str
+        What a reader should know, if the correction is large.
     """
 
     values: Array
     doubts: Array
     of_regressors: Array | None = None
+    notes: tuple[str, ...] = ()
 
     def __getitem__(self, rows: NDArray[np.intp] | slice) -> "Missed":
         of_regressors = None if self.of_regressors is None else self.of_regressors[rows]
-        return Missed(self.values[rows], self.doubts[rows], of_regressors)
+        return Missed(self.values[rows], self.doubts[rows], of_regressors, self.notes)
 
     def at(self, theta: Array) -> Array:
         """What is taken out of the residual at this θ."""
@@ -43,13 +46,6 @@ class Missed:
         return moves @ moves.T
 
 
-def correction_note(moves: Array, se: Array) -> list[str]:
-    """A note if the correction moved some estimate by more than its standard error."""
-    largest = np.max(np.abs(moves) / se.clip(min=1e-300))
-    if not largest > 1:
-        return []
-    return [
-        "Rows with like controls had like residuals, so both models missed some of the "
-        f"confounding. Taking that out moved {'the' if len(se) == 1 else 'an'} estimate by "
-        f"{largest:.1f} standard errors. The error allows for what may be left."
-    ]
+def notes_on(missed: Missed | None) -> list[str]:
+    """Those of a correction, if one was made."""
+    return [] if missed is None else [*missed.notes]

@@ -61,13 +61,10 @@ class Solution(Scored, Coefficients):
         Minus the derivative of the residual by θ.
     excluded : (n, r·p)
         What the controls leave of any instruments, of which z is the best mix; otherwise z.
-    correction : (k,)
-        How far neighbours' residuals moved θ̂. ``residual`` and ``regressors`` are from before it.
     """
 
     regressors: Array
     excluded: Array
-    correction: Array
 
     @property
     def coefficients(self) -> Coefficients:
@@ -109,10 +106,8 @@ def solve(score: Score, data: Data, predictions: Predictions) -> Solution:
             "estimated. Each treatment level and each group needs several rows and clusters."
         )
     of_bias = _allowance(score, data, predictions) if predictions.halves else np.zeros((k, k))
-    correction = np.zeros(k)
     if (missed := predictions.missed) is not None:
         of_bias = missed.allowance(pull * root)
-        correction = -missed.at(theta) @ (pull * root)
         # Sensitivity analyses and the audit ask for the models' own residuals.
         residual = residual + data.within(missed.at(theta))
         if missed.of_regressors is not None:
@@ -139,7 +134,6 @@ def solve(score: Score, data: Data, predictions: Predictions) -> Solution:
         lost=lost,
         regressors=regressors,
         excluded=left.excluded,
-        correction=correction,
     )
 
 

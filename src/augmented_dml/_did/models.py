@@ -12,6 +12,7 @@ from augmented_dml._core.averages import AIPW, Arms
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.effects import Effects
 from augmented_dml._core.identification import MIN_ROWS
+from augmented_dml._core.missed import notes_on
 from augmented_dml._estimands.differences import Cell, Comparison, Contrast
 from augmented_dml._estimands.means import ArmModels
 from augmented_dml._estimate.models import average_learners, shared_name
@@ -58,6 +59,7 @@ class Models:
     unadjusted: set[int] = field(default_factory=set)
     extrapolated: set[int] = field(default_factory=set)
     trimmed: set[int] = field(default_factory=set)
+    corrected: set[int] = field(default_factory=set)
     _last: ArmModels | None = None
 
     def __post_init__(self) -> None:
@@ -78,6 +80,8 @@ class Models:
             cohort, period = (self.labels[code] for code in cell[:2])
             raise InputError(f"For the cohort of {cohort}, in {period}: {error}") from error
         curve = [AIPW("att", data, arms).theta for arms in stage.learning_curve()]
+        if notes_on(stage.arms.missed):
+            self.corrected.add(cell.cohort)
         effect = aipw.solve(stage.carried(aipw))
         # Cells' biases add up in a mean as far as their corrections point the same way.
         bias = np.copysign(effect.allowed, aipw.correction)

@@ -121,6 +121,9 @@ def _simplifications(study: Study, cells: Cells, models: Models) -> list[str]:
         "were too few for any controls": models.unadjusted,
         "barely overlap, so the largest weights were limited": models.trimmed,
         "do not overlap, so the outcome model answers for some alone": models.extrapolated,
+        "have confounding that both models may miss, which moved a cell or its error by much": (
+            models.corrected
+        ),
         "have a side with few clusters, whose variance is partly borrowed": cells.small,
     }
     return [

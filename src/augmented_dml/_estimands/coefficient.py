@@ -9,7 +9,7 @@ from augmented_dml._core.data import Array, Data
 from augmented_dml._core.identification import check_data
 from augmented_dml._core.instruments import Diagnosis, diagnose, lacks_clusters
 from augmented_dml._core.members import PoolMember
-from augmented_dml._core.missed import Missed
+from augmented_dml._core.missed import Missed, notes_on
 from augmented_dml._core.overlap import calibrated
 from augmented_dml._core.solver import Solution, solve
 from augmented_dml._estimands.protocol import Coefficient
@@ -77,8 +77,9 @@ class Fit:
 
     @property
     def notes(self) -> list[str]:
-        """What was absorbed, and what did not go as planned."""
-        return [*(self.data.absorbed.notes if self.data.absorbed else ()), *self.stage.notes]
+        """What was absorbed, what did not go as planned, and any large correction."""
+        absorbed = self.data.absorbed.notes if self.data.absorbed else ()
+        return [*absorbed, *self.stage.notes, *notes_on(self.missed)]
 
     @property
     def warnings(self) -> list[str]:

@@ -16,6 +16,7 @@ from augmented_dml._core.averages import beside, scatter
 from augmented_dml._core.data import Array, Data, Indices
 from augmented_dml._core.effects import Effects, Scored
 from augmented_dml._core.members import PoolMember
+from augmented_dml._core.missed import notes_on
 from augmented_dml._core.overlap import SHARE
 from augmented_dml._core.rare import Rare
 from augmented_dml._core.variance import cluster_sums
@@ -183,8 +184,8 @@ class DoseFit:
 
     @property
     def notes(self) -> list[str]:
-        """Where the slope rests on little."""
-        notes, t = [], self.dose.t
+        """Any large correction, and where the slope rests on little."""
+        notes, t = notes_on(self.surfaces[0].missed), self.dose.t
         if self.unidentified:
             share = self.data.mean(self.dose.fixed)
             notes.append(

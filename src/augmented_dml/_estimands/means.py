@@ -12,7 +12,7 @@ from augmented_dml._core.averages import AIPW, NAMES, Arms, Estimand, Levels, Sc
 from augmented_dml._core.data import Array, Data
 from augmented_dml._core.effects import Scored
 from augmented_dml._core.members import PoolMember
-from augmented_dml._core.missed import correction_note
+from augmented_dml._core.missed import notes_on
 from augmented_dml._core.overlap import Gaps, limits
 from augmented_dml._core.variance import one_by_one
 from augmented_dml._estimands.protocol import Coefficient
@@ -137,7 +137,7 @@ class AverageFit:
         return arms.h + (features @ np.linalg.lstsq(gram, moments.T, rcond=1e-11)[0]).T
 
     @cached_property
-    def _solved(self) -> tuple[Levels, Scored, Array]:
+    def _solved(self) -> tuple[Levels, Scored]:
         aipw = AIPW(self.estimand, self.data, self.stage.arms)
         levels = aipw.levels(self.stage.carried(aipw))
         own, move = levels.effects, self._without_counterparts(aipw)
@@ -147,7 +147,7 @@ class AverageFit:
         if self.scope == "sample":
             own = replace(own, influence=own.influence - self.scatter(aipw.described))
         levels = replace(levels, effects=replace(own, further=np.outer(move, move)))
-        return levels, aipw.scored(levels), aipw.correction
+        return levels, aipw.scored(levels)
 
     @property
     def levels(self) -> Levels:
@@ -226,7 +226,7 @@ class AverageFit:
                 f"Chances were held between {low.min():.2g} and {high.max():.3g}, which capped "
                 f"{held:,} of the weights."
             )
-        return notes + correction_note(self._solved[2], self.solution.se) + self.stage.notes
+        return notes + notes_on(self.stage.arms.missed) + self.stage.notes
 
 
 @dataclass(frozen=True)

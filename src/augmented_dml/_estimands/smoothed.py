@@ -17,7 +17,7 @@ from augmented_dml._core.data import Array, Data, Predictions
 from augmented_dml._core.identification import check_treatment_model
 from augmented_dml._core.instruments import Diagnosis, diagnose
 from augmented_dml._core.members import PoolMember
-from augmented_dml._core.missed import Missed, correction_note
+from augmented_dml._core.missed import Missed, notes_on
 from augmented_dml._core.overlap import calibrated
 from augmented_dml._core.scores import LEAST_SQUARES, SMOOTHED
 from augmented_dml._core.solver import Solution, solve
@@ -179,7 +179,7 @@ class SmoothedFit:
     def notes(self) -> list[str]:
         """What was absorbed, and any large correction."""
         absorbed = self.data.absorbed.notes if self.data.absorbed else ()
-        return [*absorbed, *correction_note(self.solution.correction, self.solution.se)]
+        return [*absorbed, *notes_on(self.missed)]
 
 
 def _left_by(smoother: Smoother, data: Data, columns: Array) -> Array:
@@ -214,6 +214,10 @@ class LeastSquaresFit(SmoothedFit):
     def diagnosis(self) -> Diagnosis | None:
         """What the data say about any instruments."""
         return self._solved[1]
+
+    @property
+    def missed(self) -> None:
+        """Models that were named are used as they are."""
 
     @property
     def members(self) -> Sequence[PoolMember]:

@@ -67,9 +67,10 @@ def estimate(
     """Estimate θ in Y = θT + g(X) + U, with a right model of either g or E[T|X].
 
     By default the features of both models are sought once, and one ridge regression on them gives
-    the estimate. With ``folds``, ``splits`` or learners of your own, the models are cross-fitted,
-    and splits repeat until the seed moves their mean by under 0.15 standard errors. The order of
-    the rows does not matter.
+    the estimate. What the residuals of neighbouring rows still share is then taken out of it. With
+    ``folds``, ``splits`` or learners of your own, the models are cross-fitted, and splits repeat
+    until the seed moves their mean by under 0.15 standard errors. The order of the rows does not
+    matter.
 
     Parameters
     ----------

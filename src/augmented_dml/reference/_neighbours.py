@@ -63,17 +63,19 @@ def correction(
     def form(columns: Array) -> Array:
         return w @ (columns * (a @ columns))
 
-    def posterior(u: Array, refit: Array, median: float) -> Array:
+    diagonal = np.mean(neighbours.signs[0] * (a @ neighbours.signs[0]), axis=1)
+
+    def posterior(u: Array, refit: Array, median: float, shape: int) -> Array:
         """Of the share r of u that neighbours have too, given that u′Au is 1 − r times a copy's."""
         copies = refit @ _copies(u, neighbours.signs, clusters)
         null = form(copies) / (w @ copies**2)
         variance = null.var(ddof=1) + (0.25 * SHARES * null.mean()) ** 2
-        prior = SHARES / median / (1 + SHARES / median) ** 2
+        variance += (0.1 * (w @ (diagonal * u**2) - null.mean())) ** 2
+        prior = (SHARES / median) ** shape / (1 + (SHARES / median) ** shape) ** 2
         return prior * _normal(form(u) - (1 - SHARES) * null.mean(), variance)
 
     z, e = (u / np.sqrt(w @ u**2) for u in residuals)
     kappa = form(z)
-    diagonal = np.mean(neighbours.signs[0] * (a @ neighbours.signs[0]), axis=1)
     shared = np.diag(diagonal + kappa - w @ (diagonal * z**2)) - a
     terms = w * z * (shared @ e)
     reading, noise = terms.sum(), sandwich(terms[:, None], clusters).item()
@@ -82,8 +84,8 @@ def correction(
     bounds = np.outer(SHARES, SHARES)
     total = kappa**2 * bounds + noise
     chances = _normal(reading, total) * np.outer(
-        posterior(z, refits[0], 0.05 * (explained + 1 / n)),
-        posterior(e, refits[1], 0.02 / inflation),
+        posterior(z, refits[0], 0.05 * (explained + 1 / n), 2),
+        posterior(e, refits[1], 0.02 / inflation, 1),
     )
     chances /= chances.sum()
     means = kappa * bounds / total * reading

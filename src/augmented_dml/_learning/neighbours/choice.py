@@ -10,6 +10,7 @@ from itertools import combinations, cycle, islice, product
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from augmented_dml._core.data import Array, Indices
 from augmented_dml._learning.neighbours.cells import REACHES, Labels, Ranked, Trees
@@ -82,53 +83,82 @@ class _Likeness(NamedTuple):
     correlation: float
 
     @classmethod
-    def of(cls, cell: Indices | Labels, residuals: Array) -> "_Likeness":
-        """Of whichever residual shows it more clearly. Each has unit variance."""
+    def of(cls, cell: Indices | Labels, residuals: Array, groups: Indices | None) -> "_Likeness":
+        """Of whichever residual shows it more clearly. Each has unit variance.
+
+        Rows of one cluster share their noise, so only pairs from different ``groups`` count.
+        """
         sizes = np.bincount(cell)
         per_row = 1 / sizes.clip(min=1)
+        # A unit is a row, or the rows that a cell has from one cluster.
+        of_unit, unit_sums, unit_sizes = cell, list(residuals), None
+        if groups is not None:
+            unit, keys = pd.factorize(groups * len(sizes) + cell)
+            of_unit, unit_sizes = keys % len(sizes), np.bincount(unit) ** 2
+            unit_sums = [np.bincount(unit, u) for u in residuals]
+        pairs = sizes**2 - np.bincount(of_unit, unit_sizes)
         found = []
-        for u in residuals:
-            squares = np.bincount(cell, u * u)
-            products = (np.bincount(cell, u) ** 2 - squares) @ per_row
+        for u in unit_sums:
+            squares = np.bincount(of_unit, u * u)
+            products = (np.bincount(of_unit, u) ** 2 - squares) @ per_row
             # The cells' own variances keep an outlier, or uneven noise, from passing for likeness.
-            noise = np.sqrt(2 * ((squares * per_row) ** 2 @ (1 - per_row)))
-            others = len(cell) - np.count_nonzero(sizes)
-            found.append(cls(products / max(noise, 1e-12), products / max(others, 1)))
+            noise = np.sqrt(2 * ((squares * per_row) ** 2 @ (pairs * per_row**2)))
+            found.append(cls(products / max(noise, 1e-12), products / max(pairs @ per_row, 1)))
         return max(found)
+
+    def partition(self, cell: Labels) -> Partition | None:
+        """The cells as random effects, which fade in from the threshold; none below it."""
+        if self.z <= _PLAIN:
+            return None
+        correlation = min(self.correlation, 0.99) * (1 - (_PLAIN / self.z) ** 2)
+        return Partition(cell, 1 / correlation - 1)
 
 
 def sought_partitions(
-    trees: Trees, residuals: Array, within: Callable[[Array], Array]
+    trees: Trees, residuals: Array, groups: Indices | None, within: Callable[[Array], Array]
 ) -> list[Partition]:
     """By boosting: each is the most promising for what those before it leave of the residuals.
 
-    Those are (n, d), and ``within`` takes out any fixed effects.
+    Those are (n, d), and the last is the outcome's. If that is alike within the clusters, they
+    come first, since their noise would drown the rest. ``within`` takes out any fixed effects.
     """
-    controls, n = trees.controls, len(residuals)
     residuals = _standardised(residuals)
-    promise: dict[tuple[int, ...], float] = {
-        (j,): _Likeness.of(control.bins(n // _SCREEN_ROWS + 2), residuals).z
-        for j, control in enumerate(controls)
-    }
-    count = round(np.sqrt(n / _SCREEN_ROWS)) + 2
-    sides = [control.bins(count) for control in controls[:_PAIRED]]
-    for i, j in combinations(range(len(sides)), 2):
-        promise[i, j] = _Likeness.of(sides[i] * (sides[j].max() + 1) + sides[j], residuals).z
-
     found = []
+
+    def take_out(likeness: _Likeness, cell: Labels) -> Array:
+        """What is left of the residuals, with these cells among those found if they count."""
+        if (partition := likeness.partition(cell)) is None:
+            return residuals
+        found.append(partition)
+        sizes = np.bincount(cell) + partition.shrinkage
+        left = [u - (np.bincount(cell, u) / sizes)[cell] for u in residuals]
+        return _standardised(within(np.transpose(left)))
+
+    if groups is not None:
+        residuals = take_out(_Likeness.of(groups, residuals[-1:], None), groups.astype(np.int32))
+    promise = _screened(trees.controls, residuals, groups)
     for _ in range(_MOST_SOUGHT):
         columns = max(promise, key=promise.__getitem__)
         if promise[columns] <= _PLAIN:
             break
-        tree = trees.draw(columns)
-        cells = [tree.cells(reach) for reach in REACHES]
-        likeness, cell = max(((_Likeness.of(c, residuals), c) for c in cells), key=lambda v: v[0])
-        promise[columns] = likeness.z
-        if likeness.z > _PLAIN:
-            # The cells are random effects, which fade in from the threshold.
-            correlation = min(likeness.correlation, 0.99) * (1 - (_PLAIN / likeness.z) ** 2)
-            found.append(Partition(cell, 1 / correlation - 1))
-            sizes = np.bincount(cell) + found[-1].shrinkage
-            left = [u - (np.bincount(cell, u) / sizes)[cell] for u in residuals]
-            residuals = _standardised(within(np.transpose(left)))
+        cells = list(map(trees.draw(columns).cells, REACHES))
+        likenesses = [_Likeness.of(cell, residuals, groups) for cell in cells]
+        best = max(likenesses)
+        promise[columns] = best.z
+        residuals = take_out(best, cells[likenesses.index(best)])
     return found
+
+
+def _screened(
+    controls: list[Ranked], residuals: Array, groups: Indices | None
+) -> dict[tuple[int, ...], float]:
+    """The z-score of a plain grid in each control, and in each pair of the leading ones."""
+    cells = residuals.shape[1] / _SCREEN_ROWS
+    promise: dict[tuple[int, ...], float] = {}
+    for j, control in enumerate(controls):
+        promise[j,] = _Likeness.of(control.bins(round(cells) + 2), residuals, groups).z
+    sides = [control.bins(round(np.sqrt(cells)) + 2) for control in controls[:_PAIRED]]
+    for i, j in combinations(range(len(sides)), 2):
+        grid = sides[i] * (sides[j].max() + 1) + sides[j]
+        promise[i, j] = _Likeness.of(grid, residuals, groups).z
+    return promise

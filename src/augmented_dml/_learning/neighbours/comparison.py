@@ -9,7 +9,7 @@ Geostatistics calls that extrapolating to the nugget.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +28,7 @@ from augmented_dml._learning.neighbours.choice import (
     sought_partitions,
 )
 from augmented_dml._learning.neighbours.posterior import Reading, Roughness
+from augmented_dml._learning.neighbours.repeats import with_copies_joined
 from augmented_dml._learning.neighbours.sweep import Sweep
 from augmented_dml._learning.standard import Standard
 
@@ -36,6 +37,19 @@ SURFACES = 6
 COPIES = 12
 # A real surface is finer or coarser than the random ones, so the correction is off by this share.
 EXTRAPOLATION = 0.12
+_WIDER = 2
+
+MOVED = (
+    "Rows with like controls had like residuals, so both models missed some confounding. Taking "
+    "that out moved the estimate by over a standard error. If such rows share their noise, as a "
+    "school's pupils do, name that cluster."
+)
+WIDENED = (
+    "The error is over twice what it would be if the models were known to miss nothing, which rows "
+    "with like controls are too few, or too alike in their treatment, to show. Leave out any "
+    "control that only identifies a group whose rows share their treatment, and name it as the "
+    "cluster."
+)
 
 
 @dataclass(frozen=True)
@@ -87,15 +101,26 @@ class Comparison:
             return None
         explained = self._explained + 1 / self.data.repeats.sum()
         multiple, variance = self.reading.believed(
-            self.roughness[0].posterior(posterior.USUAL_OF_TREATMENT * explained),
+            self.roughness[0].posterior(
+                posterior.USUAL_OF_TREATMENT * explained, posterior.SHAPE_OF_TREATMENT
+            ),
             self.roughness[1].posterior(posterior.USUAL_OF_OUTCOME / self.outcome.inflation),
         )
         values = multiple * self._size * self._shared
         doubts = np.column_stack([np.sqrt(variance) * self._size * self._z, EXTRAPOLATION * values])
+        missed = Missed(values, doubts, notes=self._notes(multiple, variance))
         if regressors is None or theta is None:
-            return Missed(values, doubts)
+            return missed
         of_regressors = multiple * self._shared_part(regressors)
-        return Missed(values + of_regressors @ theta, doubts, of_regressors)
+        return replace(missed, values=values + of_regressors @ theta, of_regressors=of_regressors)
+
+    def _notes(self, multiple: float, variance: float) -> tuple[str, ...]:
+        """If the correction moves the estimate, or widens its interval, by much."""
+        plain = self._variance(self._e[:, 0])
+        if np.mean((multiple * self.reading.values) ** 2) > plain:
+            return (MOVED,)
+        corrected = self._variance(self._e[:, 0] - multiple * self._shared) + variance
+        return (WIDENED,) if corrected > _WIDER**2 * plain else ()
 
     @property
     def is_possible(self) -> bool:
@@ -105,10 +130,14 @@ class Comparison:
     @cached_property
     def reading(self) -> Reading:
         """The bias as measured, in units in which both residuals have a length of 1."""
-        data = self.data
-        terms = self._z * (data.w * self._shared)[:, None]
-        noise = covariance(one_by_one(data, terms), data.clusters)
-        return Reading(terms.sum(axis=0), self._response, float(noise.diagonal().mean()))
+        values = (self.data.w * self._shared) @ self._z
+        return Reading(values, self._response, self._variance(self._shared))
+
+    def _variance(self, residual: Array) -> float:
+        """That of z′·residual, as a mean over the columns of z."""
+        sampling = self._sampling
+        terms = one_by_one(sampling, self._z * (sampling.w * residual)[:, None])
+        return float(covariance(terms, sampling.clusters).diagonal().mean())
 
     @property
     def raw_correction(self) -> Array:
@@ -118,10 +147,15 @@ class Comparison:
     @cached_property
     def roughness(self) -> tuple[Roughness, Roughness]:
         """That of the treatment's residual, and of the outcome's."""
-        return (
-            Roughness(self._response, self._shuffled(self._z, self.treatment)),
-            Roughness(float(self._form(self._e)[0]), self._shuffled(self._e, self.outcome)),
-        )
+        return self._roughness(self._z, self.treatment), self._roughness(self._e, self.outcome)
+
+    def _roughness(self, columns: Array, residual: Residual) -> Roughness:
+        seen = self._response if columns is self._z else float(self._form(columns)[0])
+        return Roughness(seen, self._shuffled(columns, residual), self._of_noise(columns))
+
+    def _of_noise(self, columns: Array) -> float:
+        """u′(diag A)u, as a mean over the columns."""
+        return float(np.mean((self.data.w * self._diagonal) @ columns**2))
 
     def _rng(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, purpose])
@@ -162,6 +196,11 @@ class Comparison:
         return ranked(data.x, () if data.layout is None else data.layout.levels)
 
     @cached_property
+    def _sampling(self) -> Data:
+        """The data, for which of their rows share noise."""
+        return with_copies_joined(self.data, self._controls)
+
+    @cached_property
     def sweeps(self) -> tuple[Sweep, Sweep]:
         """S and M."""
         data = self.data
@@ -172,7 +211,7 @@ class Comparison:
         targets = np.column_stack([data.within(self.source), outcome, self._e])
         residuals = np.hstack([self._z, self._e])
         trees, shares = by_relevance(self._controls, targets, self._rng(0))
-        sought = sought_partitions(trees, residuals, data.within)
+        sought = sought_partitions(trees, residuals, self._sampling.groups, data.within)
         blind = [] if self.only_sought else blind_partitions(trees, shares)
         # γ allows for what fixed effects hide from M, so only S pays for taking them out again.
         return Sweep(sought, data.w, data.absorbed), Sweep(blind, data.w)
@@ -212,21 +251,21 @@ class Comparison:
 
     @cached_property
     def _diagonal(self) -> Array:
-        """A's, by Hutchinson's (1989) estimate, and moved to have the mean κ.
-
-        Its mean alone would not do. Where effects differ with a row's weight or its place, the
-        product of its own two residuals would then pass for something that neighbours share.
-        """
+        """A's, by Hutchinson's (1989) estimate."""
         signs = self.signs[0]
         of_rows = np.mean(signs * self._times(signs), axis=1)
         # Of a row that stands for several, all but one are neighbours.
         untouched = 1 - self._survival
-        diagonal = untouched + (of_rows - untouched) / self.data.repeats.clip(min=1)
-        return diagonal + self._response - np.mean((self.data.w * diagonal) @ self._z**2)
+        return untouched + (of_rows - untouched) / self._sampling.repeats.clip(min=1)
 
     def _shared_part(self, columns: Array) -> Array:
-        """(diag A − A)·columns, in which a row's own value has no part."""
-        return self._diagonal[:, None] * columns - self._times(columns)
+        """(diag A − A)·columns, with the diagonal moved so that z itself gives zero.
+
+        A row's own value has no part in it. The diagonal's mean alone would not do: where effects
+        differ with a row's weight or its place, its own two residuals would pass for a bias.
+        """
+        diagonal = self._diagonal + self._response - self._of_noise(self._z)
+        return diagonal[:, None] * columns - self._times(columns)
 
     @cached_property
     def _shared(self) -> Array:
@@ -235,7 +274,7 @@ class Comparison:
     @cached_property
     def signs(self) -> NDArray[np.int8]:
         """For each copy, a random sign for each row and for each row's cluster, (2, n, copies)."""
-        rng, groups = self._rng(2), self.data.groups
+        rng, groups = self._rng(2), self._sampling.groups
         shape = len(self.data.y), COPIES
         of_rows, of_clusters = 2 * rng.integers(2, size=(2, *shape), dtype=np.int8) - 1
         return np.array([of_rows, of_clusters if groups is None else of_clusters[groups]])
@@ -246,7 +285,7 @@ class Comparison:
         copies = self._with_signs(columns[:, np.arange(COPIES) % columns.shape[1]])
         # A row that stands for several keeps only their mean, and the rest is beyond the sweep.
         whole = self._norms(copies)
-        copies = one_by_one(data, copies)
+        copies = one_by_one(self._sampling, copies)
         hidden = whole - self._norms(copies)
         copies = data.within(copies) if residual.refit is None else residual.refit(copies)
         form = self._form(copies) + (1 - self._survival) * hidden
@@ -255,7 +294,7 @@ class Comparison:
     def _with_signs(self, columns: Array) -> Array:
         """A cluster's mean is noise that its rows do share, so it has one sign for them all."""
         of_rows, of_clusters = self.signs
-        groups = self.data.groups
+        groups = self._sampling.groups
         if groups is None:
             return columns * of_rows
         sizes = np.bincount(groups)[groups, None]

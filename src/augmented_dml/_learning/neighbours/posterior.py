@@ -14,12 +14,15 @@ from augmented_dml._core.data import Array
 
 SHARES = np.geomspace(1e-6, 1, 41)
 # The priors' medians: r_y itself, and r_t over the share of the treatment that its model explains.
-# A treatment of which nothing could be predicted, as in an experiment, is seldom rough.
+# A treatment of which nothing could be predicted, as in an experiment, is seldom rough,
+# so its prior also has the thinner tails.
 USUAL_OF_OUTCOME = 0.02
-USUAL_OF_TREATMENT = 0.05
+USUAL_OF_TREATMENT, SHAPE_OF_TREATMENT = 0.05, 2
 # A real surface is not rough in just the way that the cells are. So r is measured with this
 # relative error, on top of its noise.
 SLACK = 0.25
+# Nor is a cluster's noise just a shared mean. Its part in u′Au is in doubt by this share.
+CLUSTER_SLACK = 0.1
 
 
 @dataclass(frozen=True)
@@ -27,16 +30,20 @@ class Roughness:
     """u′Au / u′u for a residual u, and for copies of it in which neighbours share nothing.
 
     A part that neighbours share adds nothing to u′Au. So the first is about 1 − r times the second.
+    ``independent`` is what it would be if no rows shared any noise either.
     """
 
     seen: float
     shuffled: Array
+    independent: float
 
-    def posterior(self, median: float) -> Array:
+    def posterior(self, median: float, shape: float = 1) -> Array:
         """The chance of each r in ``SHARES``, under a log-logistic prior."""
         usual = self.shuffled.mean()
         variance = self.shuffled.var(ddof=1) + (SLACK * SHARES * usual) ** 2 + 1e-24
-        log_prior = np.log(SHARES / median) - 2 * np.log1p(SHARES / median)
+        variance += (CLUSTER_SLACK * (self.independent - usual)) ** 2
+        odds = (SHARES / median) ** shape
+        log_prior = np.log(odds) - 2 * np.log1p(odds)
         return _normalised(log_prior + _log_normal(self.seen - (1 - SHARES) * usual, variance))
 
 
