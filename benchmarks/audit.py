@@ -1,5 +1,7 @@
 """How often the audit's verdict and its separate findings are right."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from common import as_data, by, options, report, share, simulate
@@ -77,6 +79,7 @@ FINDINGS = {
     "steep propensity": ("poor overlap", True, lambda s: simple(s, odds=4.0), OLS),
     "t(1.5) noise": ("a few rows carry the variance", True, lambda s: simple(s, tails=1.5), OLS),
     "unseeded trees": ("unseeded learners", True, simple, TREES),
+    "a bend in both": ("both models miss the same thing", True, partial(simple, bend=0.5), OLS),
     "parabola by level": ("", True, sized(datasets.make_curved, 2000), OLS),
 }
 # Where the right-model designs above are free of each problem.
@@ -88,6 +91,7 @@ QUIET = {
     "unseeded learners": lambda design: True,
     "the response bends": lambda design: "binary" not in design,
     "the effect varies": lambda design: True,
+    "both models miss the same thing": lambda design: "both linear" not in design,
 }
 
 

@@ -150,7 +150,7 @@ FEATURES = {
     ),
     "AugmentedLinearDML": (partial(econml, "AugmentedLinearDML", "Regressor"), "LinearDML"),
 }
-AT_A_MILLION = ("a coefficient", "three arms", "three arms, five outcomes", "did, linear")
+AT_A_MILLION = ("a coefficient", "did, linear")
 DOSE = f"--outcome y0 --treatment dose --controls {' '.join(X)}"
 COMMANDS = {
     "estimate": DOSE,
