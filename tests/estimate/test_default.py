@@ -202,7 +202,11 @@ def test_an_instrument_that_bends_with_the_controls_gives_the_right_models_answe
         estimate(data, **YT, instruments="z0", **models).to_frame()
         for models in ({}, {"model_y": QUADRATIC, "model_t": QUADRATIC})
     )
-    pd.testing.assert_frame_equal(result.iloc[:, :5], right.iloc[:, :5], atol=right.se["t"] / 3)
+    same = ["coef", "se", "p_value"]
+    pd.testing.assert_frame_equal(result[same], right[same], atol=right.se["t"] / 3)
+    # The default's set is the longer, by its allowance for bias.
+    assert 0 < right.lower["t"] - result.lower["t"] < right.se["t"] / 2
+    assert 0 < result.upper["t"] - right.upper["t"] < right.se["t"] / 2
 
 
 @pytest.mark.parametrize("models", [YT, LINEAR], ids=["auto", "linear"])

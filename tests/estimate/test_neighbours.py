@@ -230,7 +230,7 @@ def test_a_randomised_treatment_pays_next_to_nothing_for_a_rough_outcome(estiman
     assert after.coef["t"] == pytest.approx(before.coef["t"], abs=before.se["t"] / 10)
 
 
-def test_nor_does_a_smooth_surface(uncorrected):
+def test_a_smooth_surface_pays_in_length_alone(uncorrected):
     s = datasets.make_smooth(3000, random_state=0)
     data = pd.DataFrame(s.x).assign(y=s.y, t=s.t)
 
@@ -238,7 +238,7 @@ def test_nor_does_a_smooth_surface(uncorrected):
         return estimate(data, **ROLES | {"controls": ...})
 
     after, before = run(), uncorrected(run)
-    assert before.se["t"] < after.se["t"] < 1.25 * before.se["t"]
+    assert before.se["t"] < after.se["t"] < 1.35 * before.se["t"]
     assert after.coef["t"] == pytest.approx(before.coef["t"], abs=before.se["t"] / 2)
     assert not after.notes
 
